@@ -1,0 +1,3 @@
+from reach_proxy.cli import main
+
+main()

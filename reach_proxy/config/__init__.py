@@ -1,0 +1,1 @@
+"""YAML files → validated settings that remember the file and line they came from."""

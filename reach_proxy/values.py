@@ -1,0 +1,80 @@
+"""JSON values with exact numbers: `int` and `Decimal`, never `float`."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from hashlib import blake2b
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import msgspec
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+MAX_DEPTH = 200
+MAX_DIGITS = 4000
+LARGE = 256 * 1024
+"""Work on more bytes than this goes to a thread, so that small calls keep being answered."""
+
+encode = msgspec.json.Encoder(decimal_format="number").encode
+_encode_sorted = msgspec.json.Encoder(decimal_format="number", order="deterministic").encode
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+_BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+_NAME_SEPARATORS = str.maketrans("", "", "_-")
+
+
+class TooDeep(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"it nests deeper than {MAX_DEPTH} levels")
+
+
+def decode(data: bytes) -> Json:
+    """Raises `ValueError` for anything but UTF-8 JSON within `MAX_DEPTH`."""
+    try:
+        value = _decode(data)
+    except RecursionError:
+        raise TooDeep from None
+    except (msgspec.MsgspecError, ArithmeticError) as error:
+        raise ValueError(str(error)) from None
+    if len(data) > 2 * MAX_DEPTH and _looks_deep(data) and _is_deep(value):
+        raise TooDeep
+    return value
+
+
+def _looks_deep(data: bytes) -> bool:
+    steps = data.translate(_BRACKET_STEPS, _NOT_BRACKETS)
+    return len(steps) > MAX_DEPTH and max(accumulate(memoryview(steps).cast("b"))) > MAX_DEPTH
+
+
+def _is_deep(value: Json) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        level = [child for child in children if isinstance(child, (dict, list))]
+    return bool(level)
+
+
+def as_text(value: Json) -> str:
+    """A value as it is spelled in a path, query, header or sentence."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Decimal) and abs(value.adjusted()) < MAX_DIGITS:
+        return format(value, "f")
+    return encode(value).decode()
+
+
+def digest(*parts: Json) -> str:
+    """Equal for equal values, whatever the order of their keys."""
+    return blake2b(_encode_sorted(parts), digest_size=16).hexdigest()
+
+
+def fold(name: str) -> str:
+    """Names that differ only in case, `_` or `-` fold to the same text."""
+    return name.translate(_NAME_SEPARATORS).casefold()
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"
