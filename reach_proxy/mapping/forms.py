@@ -1,0 +1,42 @@
+"""Queries and form bodies, in both directions."""
+
+from __future__ import annotations
+
+from urllib.parse import parse_qsl, quote
+
+from reach_proxy.call import Failure
+from reach_proxy.values import Json, JsonObject, as_text
+
+FORM_TYPE = "application/x-www-form-urlencoded"
+MAX_FIELDS = 10_000
+
+
+def read_form(text: str, codec: str = "utf-8") -> JsonObject:
+    """A repeated name gives a list. Raises `ValueError` for bytes that are not in `codec`."""
+    fields: JsonObject = {}
+    for name, value in parse_qsl(text, True, encoding=codec, errors="strict", max_num_fields=MAX_FIELDS):
+        if name not in fields:
+            fields[name] = value
+        elif isinstance(fields[name], list):
+            fields[name].append(value)
+        else:
+            fields[name] = [fields[name], value]
+    return fields
+
+
+def escape(name: str, value: Json, codec: str = "utf-8") -> str:
+    """Percent-encodes the value of the param `name`."""
+    try:
+        return quote(as_text(value), safe="", encoding=codec)
+    except UnicodeEncodeError:
+        raise Failure.invalid_field(name, f"has characters that the target's charset, {codec}, lacks") from None
+
+
+def write_form(fields: JsonObject, codec: str = "utf-8") -> str:
+    """A list repeats its name, an object goes as JSON, and null is left out."""
+    return "&".join(
+        f"{escape(name, name, codec)}={escape(name, item, codec)}"
+        for name, value in fields.items()
+        for item in (value if isinstance(value, list) else (value,))
+        if item is not None
+    )

@@ -1,0 +1,139 @@
+"""Holds a call's params to a JSON Schema: drops what is outside it, coerces, fills defaults, validates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, NoReturn
+
+import jsonschema_rs
+
+from reach_proxy.call import Failure
+from reach_proxy.config.problems import Mistake
+from reach_proxy.config.tree import suggest
+from reach_proxy.mapping.coercion import Findings, Shapes
+from reach_proxy.values import JsonObject, encode, shorten
+
+MAX_FAULTS = 100
+
+_REQUIREMENTS = {
+    "type": "must be of type {}",
+    "enum": "must be one of {}",
+    "const": "must be {}",
+    "pattern": "must match the pattern {}",
+    "format": "must have the format {}",
+    "minimum": "must be at least {}",
+    "maximum": "must be at most {}",
+    "exclusiveMinimum": "must be above {}",
+    "exclusiveMaximum": "must be below {}",
+    "multipleOf": "must be a multiple of {}",
+    "minLength": "must have at least {} characters",
+    "maxLength": "must have at most {} characters",
+    "minItems": "must have at least {} items",
+    "maxItems": "must have at most {} items",
+    "uniqueItems": "must not repeat an item",
+    "anyOf": "fits none of the forms that the tool's schema allows",
+    "oneOf": "must fit exactly one of the forms that the tool's schema allows",
+}
+_BOUNDS = ("enum", "const", "pattern", "format", "minimum", "maximum", "minLength", "maxLength", "type")
+
+
+@dataclass(slots=True)
+class Cleaned:
+    params: JsonObject
+    dropped: list[str]
+    faults: list[JsonObject]
+
+    def checked(self) -> JsonObject:
+        if self.faults:
+            raise Failure.invalid(self.faults)
+        return self.params
+
+
+class ParamSchema:
+    """`written` marks a schema from a route, whose defaults are filled and whose formats are asserted."""
+
+    def __init__(self, schema: JsonObject, *, written: bool) -> None:
+        self.schema = schema
+        self._written = written
+        self._shapes = Shapes(schema, fill_defaults=written)
+        if written:
+            self._check()
+
+    def _check(self) -> None:
+        if self.schema.get("type") != "object":
+            raise Mistake("params are an object, so their 'type' can only be 'object'", "type")
+        try:
+            self._validator.is_valid({})
+        except ValueError as error:
+            keys = getattr(error, "instance_path", ())
+            raise Mistake(f"this is not a valid JSON Schema: {str(error).splitlines()[0]}", *keys) from error
+
+    @cached_property
+    def _validator(self) -> Any:
+        return jsonschema_rs.Draft202012Validator(self.schema, validate_formats=self._written, retriever=_no_fetching)
+
+    @property
+    def names(self) -> list[str] | None:
+        """The declared params, or None if any name will do."""
+        shape = self._shapes.of(self.schema)
+        return None if shape.properties is None or shape.child("\0") else list(shape.properties)
+
+    def clean(self, params: JsonObject, *, reject_unknown: bool) -> Cleaned:
+        findings = Findings()
+        cleaned = self._shapes.of(self.schema).clean(params, "", findings)
+        clash = "is given twice, with different values"
+        faults: list[JsonObject] = [{"field": name, "problem": clash} for name in findings.clashes]
+        if reject_unknown:
+            for path, shape in islice(findings.unknown.items(), MAX_FAULTS):
+                known = list(shape.properties or ())
+                problem = f"is not a param of this tool{suggest(path.rpartition('.')[2][:100], known).rstrip('?')}"
+                faults.append({"field": shorten(path, 200), "problem": problem, "allowed": known[:100]})
+        if not self._validator.is_valid(cleaned):
+            faults += map(self._fault, islice(self._validator.iter_errors(cleaned), MAX_FAULTS))
+        if reject_unknown or not findings.unknown:
+            return Cleaned(cleaned, [], faults)
+        return Cleaned(cleaned, [shorten(path, 200) for path in islice(findings.unknown, MAX_FAULTS)], faults)
+
+    def _fault(self, error: Any) -> JsonObject:
+        keyword, steps = str(error.schema_path[-1]) if error.schema_path else "false", list(error.instance_path)
+        facts = error.kind.as_dict()
+        if keyword == "required":
+            steps.append(facts["property"])
+            return {"field": _dotted(steps), "problem": "is required", "allowed": self._bounds_at(steps)}
+        wanted = next(iter(facts.values()), None) if keyword not in ("anyOf", "oneOf") else None
+        if keyword == "type":
+            wanted = " or ".join(facts["types"])
+        requirement = _REQUIREMENTS.get(keyword, f"breaks the schema's {keyword!r} rule")
+        problem = requirement.format(shorten(wanted if isinstance(wanted, str) else encode(wanted).decode(), 600))
+        got = error.instance
+        if len(text := encode(got)) > 200:
+            got = shorten(got, 200) if isinstance(got, str) else f"a value of {len(text)} bytes"
+        return {"field": _dotted(steps), "problem": problem, "got": got, "allowed": self._bounds_at(steps)}
+
+    def _bounds_at(self, steps: list[str | int]) -> JsonObject:
+        parts = list(self._shapes.parts(self.schema, ("allOf", "anyOf", "oneOf"), set()))
+        for step in steps:
+            inner = [
+                part.get("items") if isinstance(step, int) else part.get("properties", {}).get(step) for part in parts
+            ]
+            parts = [part for each in inner for part in self._shapes.parts(each, ("allOf", "anyOf", "oneOf"), set())]
+        return {key: part[key] for part in reversed(parts) for key in _BOUNDS if key in part}
+
+
+def _dotted(steps: list[str | int]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).removeprefix(".")
+
+
+def _no_fetching(uri: str) -> NoReturn:
+    raise ValueError(f"{uri} is outside the schema, and nothing is fetched for it")
+
+
+def object_schema(schema: JsonObject, also: tuple[str, ...] = ()) -> JsonObject:
+    """`schema` with its type stated, and with the text params `also` declared if it declares any."""
+    schema = {"type": "object", **schema}
+    if also and isinstance(schema.get("properties"), dict):
+        missing = {name: {"type": "string"} for name in also if name not in schema["properties"]}
+        schema["properties"] = {**schema["properties"], **missing}
+    return schema

@@ -1,0 +1,103 @@
+"""Bytes → text → JSON, for replies as legacy systems really send them."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from functools import lru_cache
+
+from reach_proxy.values import LARGE, Json, TooDeep, decode
+
+_BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "ascii": "utf-8"}
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+
+_CONTROLS = bytes(range(32))
+_STRAY = bytes(set(_CONTROLS) - set(b"\t\n\r"))
+_CONTROL = re.compile(rb"[\x00-\x1f]")
+_STRING = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*(?:"|\Z))', re.DOTALL)
+
+
+@lru_cache(maxsize=256)
+def parse_content_type(header: str) -> tuple[str, str | None]:
+    """The media type in lower case, and the declared charset."""
+    charset = _CHARSET.search(header)
+    return header.partition(";")[0].strip().lower(), charset[1] if charset else None
+
+
+def is_json_type(media_type: str) -> bool:
+    return media_type.endswith(("/json", "+json"))
+
+
+@lru_cache(maxsize=64)
+def codec_named(charset: str) -> str:
+    """Raises `ValueError` for an unknown name."""
+    try:
+        name = codecs.lookup(charset).name
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"its charset {charset!r} is unknown") from None
+    return _SUPERSETS.get(name, name)
+
+
+def codec_of(body: bytes, *charsets: str | None) -> str:
+    """By the byte order mark, else the first charset given, else UTF-8."""
+    marked = _BYTE_ORDER_MARKS.get(body[:3]) or _BYTE_ORDER_MARKS.get(body[:2])
+    return marked or codec_named(next(filter(None, charsets), "utf-8"))
+
+
+def to_utf8(body: bytes, *charsets: str | None) -> bytes:
+    codec = codec_of(body, *charsets)
+    return body if codec == "utf-8" else body.decode(codec).encode()
+
+
+def read_json(utf8: bytes) -> Json:
+    """Raises `ValueError` if the text is not JSON even without its stray control characters."""
+    try:
+        return decode(utf8)
+    except TooDeep:
+        raise
+    except ValueError:
+        return decode(clean_json(utf8))
+
+
+def clean_json(utf8: bytes) -> bytes:
+    if len(utf8.translate(None, _CONTROLS)) == len(utf8):
+        return utf8
+    cleaner = JsonCleaner()
+    return b"".join(cleaner.feed(utf8[at : at + LARGE]) for at in range(0, len(utf8), LARGE)) + cleaner.finish()
+
+
+class JsonCleaner:
+    """Drops a byte order mark and stray control characters from UTF-8 JSON, chunk by chunk.
+
+    Inside a string a control character is escaped instead, so that nothing is lost.
+    """
+
+    def __init__(self) -> None:
+        self._at_start = True
+        self._in_string = False
+        self._held = b""
+
+    def feed(self, chunk: bytes) -> bytes:
+        chunk, self._held = self._held + chunk, b""
+        if self._at_start:
+            if len(chunk) < 3 and codecs.BOM_UTF8.startswith(chunk):
+                self._held = chunk
+                return b""
+            chunk, self._at_start = chunk.removeprefix(codecs.BOM_UTF8), False
+        if (len(chunk) - len(chunk.rstrip(b"\\"))) % 2:
+            chunk, self._held = chunk[:-1], b"\\"
+        opening = b'"' if self._in_string else b""
+        pieces = (opening + chunk).replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')
+        self._in_string = len(pieces) % 2 == 0
+        strings = b"".join(pieces[1::2])
+        if len(strings.translate(None, _CONTROLS)) == len(strings):
+            return chunk.translate(None, _STRAY)
+        parts = _STRING.split(opening + chunk)
+        parts[::2] = [part.translate(None, _STRAY) for part in parts[::2]]
+        parts[1::2] = [_CONTROL.sub(lambda match: b"\\u%04x" % match[0][0], part) for part in parts[1::2]]
+        return b"".join(parts)[len(opening) :]
+
+    def finish(self) -> bytes:
+        return self._held
