@@ -1,0 +1,43 @@
+"""One place where a target listens, and the interface of whatever knows such places."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from yarl import URL
+
+
+class Endpoint:
+    """`url` gives the scheme, the name for `Host` and TLS, and the base path. `host` and `port` are what is dialled."""
+
+    __slots__ = ("authority", "host", "key", "label", "port", "priority", "url", "weight")
+
+    def __init__(
+        self, url: URL, host: str | None = None, port: int | None = None, priority: int = 0, weight: float = 1
+    ) -> None:
+        self.url = url
+        self.host = host or url.raw_host or ""
+        self.port = port or url.port or 0
+        self.priority = priority
+        """Lower numbers are used first."""
+        self.weight = weight
+        self.authority = url.host_port_subcomponent or ""
+        self.label = (
+            f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}" if self.host else ""
+        )
+        self.key = f"{url.scheme}://{self.authority}{url.raw_path}@{self.label}"
+        """Endpoints with the same key share a breaker and connections."""
+
+
+class Source(ABC):
+    """The endpoints of one target."""
+
+    known: tuple[Endpoint, ...] = ()
+    """The latest answer, which calls use without waiting. A change replaces the tuple."""
+
+    @abstractmethod
+    async def look_up(self) -> tuple[Endpoint, ...]:
+        """Awaited only while `known` is empty. Gives at least one endpoint or raises an `unavailable` `Failure`."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Stops any work in the background."""

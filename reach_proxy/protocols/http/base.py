@@ -1,0 +1,225 @@
+"""What the protocols over HTTP share: the transport, the request line and headers, and the meaning of a status."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from email.utils import parsedate_to_datetime
+from typing import TypeVar
+from urllib.parse import quote
+
+from multidict import CIMultiDict
+
+from reach_proxy import __version__
+from reach_proxy.call import Attempt, Call, Failure, HttpRequest, Reply
+from reach_proxy.config.problems import Mistake
+from reach_proxy.discovery import Endpoint
+from reach_proxy.mapping.forms import escape, write_form
+from reach_proxy.mapping.mask import HIDDEN, is_credential
+from reach_proxy.mapping.response import Answer
+from reach_proxy.mapping.template import Template, Text
+from reach_proxy.mapping.text import codec_named, codec_of, parse_content_type
+from reach_proxy.protocols.base import Context, Exchange, Protocol, RequestT, Ticket
+from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
+from reach_proxy.protocols.http.transport import Transport, full_target
+from reach_proxy.values import Json, JsonObject, as_text, shorten
+
+OverHttpT = TypeVar("OverHttpT", bound=OverHttp)
+
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_TITLE = re.compile(r"<title[^>]{0,200}>([^<]{1,500})</title", re.IGNORECASE)
+_SHOWN_CHARACTERS = 20_000
+
+
+class ProtocolOverHttp(Protocol[OverHttpT, RequestT]):
+    def __init__(self, name: str, settings: OverHttpT, context: Context) -> None:
+        super().__init__(name, settings, context)
+        check_headers(settings.headers, "headers")
+        self.transport = Transport(name, settings, context)
+        self.resolves_names = settings.proxy is None
+        self.codec = codec_named(settings.charset or "utf-8")
+
+    def secrets(self) -> Sequence[str]:
+        pool = self.transport.pool
+        named = [value for name, value in self.settings.headers.items() if is_credential(name)]
+        in_address = [value for url in self.addresses() for name, value in url.query.items() if is_credential(name)]
+        return [*named, *in_address, *pool.proxy_headers.values(), (pool.proxy and pool.proxy.password) or ""]
+
+    def retain(self, endpoints: Sequence[Endpoint]) -> None:
+        self.transport.pool.retain(endpoints)
+
+    async def close(self) -> None:
+        self.transport.pool.close()
+
+
+def check_headers(headers: Mapping[str, str], *keys: str) -> None:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
+            raise Mistake(f"{name!r} is not a valid header: it needs a plain name and one line of text", *keys, name)
+        if name.lower() in ("host", "content-length", "transfer-encoding"):
+            raise Mistake(f"the gateway sets {name!r} itself", *keys, name)
+
+
+def header_value(name: str, value: Json) -> str:
+    text = ",".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+    if _CONTROL.search(text):
+        raise Failure.invalid_field(name, "goes in a header, so it cannot hold line breaks or control characters")
+    return text
+
+
+def add_credentials(headers: CIMultiDict[str], ticket: Ticket) -> None:
+    if ticket.replaces_authorization:
+        headers.popall("Authorization", None)
+    for name, value in ticket.headers.items():
+        headers[name] = f"{value}; {headers[name]}" if name == "Cookie" and name in headers else value
+
+
+class PathTemplate:
+    """A path in which no argument can add, remove or climb a segment."""
+
+    def __init__(self, path: str, codec: str = "utf-8") -> None:
+        path = path if path[:1] in ("", "/") else f"/{path}"
+        self._segments = [Text(part, lambda text: quote(text, safe="%:@!$&'()*+,;=")) for part in path.split("/")]
+        self._codec = codec
+        self.names = frozenset(name for segment in self._segments for name in segment.names)
+        self._fixed = None if self.names else "/".join(segment({}) for segment in self._segments)
+
+    def _escape(self, name: str, value: Json) -> str:
+        items = value if isinstance(value, list) else [value]
+        return ",".join(escape(name, item, self._codec) for item in items)
+
+    def __call__(self, params: JsonObject) -> str:
+        if self._fixed is not None:
+            return self._fixed
+        return "/".join(
+            checked_segment(segment(params, self._escape), segment.names[0]) if segment.names else segment(params)
+            for segment in self._segments
+        )
+
+
+def checked_segment(segment: str, name: str) -> str:
+    """Many servers decode `%2F` before they resolve dots, so dots between encoded slashes are refused too."""
+    if not segment or ("." in segment and re.search(r"(?:^|%2F|%5C)\.\.?(?:$|%2F|%5C|%3B)", segment)):
+        raise Failure.invalid_field(name, "is part of a path, so it cannot be empty or a '.' or '..' segment")
+    return segment
+
+
+class ExchangeOverHttp(Exchange[HttpRequest, Reply]):
+    """Subclasses make the body and read the reply."""
+
+    def __init__(self, protocol: ProtocolOverHttp[OverHttpT, RequestT], request: RequestOverHttp) -> None:
+        check_headers(request.headers, "headers")
+        self.transport = protocol.transport
+        self.codec = protocol.codec
+        self.charset = protocol.settings.charset
+        path, _, query_in_path = (request.path or "").partition("?")
+        query: JsonObject = dict(pair.partition("=")[::2] for pair in query_in_path.split("&") if pair)
+        self._path = PathTemplate(path, self.codec)
+        self._query = Template(query | request.query) if query or request.query else None
+        self._headers = Template(request.headers) if request.headers else None
+        self.fixed_headers = CIMultiDict(
+            {"Host": "", "User-Agent": f"reach-proxy/{__version__}", "Accept-Encoding": "gzip, deflate"}
+        )
+        self.fixed_headers.update(protocol.settings.headers)
+        self.path_names = self._path.names
+        self.names = self._path.names.union(*(part.names for part in (self._query, self._headers) if part))
+
+    def request(
+        self,
+        method: str,
+        params: JsonObject,
+        call: Call,
+        ticket: Ticket,
+        body: bytes = b"",
+        content_type: str | None = None,
+        more_query: JsonObject | None = None,
+    ) -> HttpRequest:
+        target, headers = self._path(params), self.fixed_headers.copy()
+        query = {**(more_query or {}), **self._query.fill(params)} if self._query else more_query
+        if query and (text := write_form(query, self.codec)):
+            target = f"{target}?{text}"
+        if content_type:
+            headers.setdefault("Content-Type", content_type)
+        if call.idempotency_key:
+            headers["Idempotency-Key"] = header_value("Idempotency-Key", call.idempotency_key)
+        if call.traceparent:
+            headers["traceparent"] = call.traceparent
+        if self._headers:
+            for name, value in self._headers.fill(params).items():
+                if value is not None:
+                    headers[name] = header_value(name, value)
+        if ticket.headers:
+            add_credentials(headers, ticket)
+        return HttpRequest(method, target, headers, body)
+
+    async def send(self, message: HttpRequest, attempt: Attempt) -> Reply:
+        return await self.transport.fetch(message, attempt)
+
+    def size(self, raw: Reply) -> int:
+        return len(raw.body)
+
+    def show(self, message: HttpRequest, endpoint: Endpoint) -> str:
+        line = f"{message.method} {endpoint.url.scheme}://{endpoint.authority}{full_target(endpoint, message.target)}"
+        return _shown(line, message.headers, message.body, self.charset)
+
+    def show_reply(self, raw: Reply) -> str:
+        return _shown(f"{raw.status} {raw.reason}", raw.headers, raw.body, self.charset)
+
+
+def _shown(start_line: str, headers: CIMultiDict[str], body: bytes, charset: str | None) -> str:
+    lines = [f"{name}: {HIDDEN if is_credential(name) else value}" for name, value in headers.items() if name != "Host"]
+    text = lenient_text(body[: 4 * _SHOWN_CHARACTERS], headers, charset)
+    return "\n".join([start_line, *lines, "", shorten(text, _SHOWN_CHARACTERS)]).rstrip()
+
+
+def lenient_text(body: bytes, headers: CIMultiDict[str], charset: str | None) -> str:
+    """For messages and displays only; data is decoded strictly."""
+    try:
+        return body.decode(codec_of(body, charset, parse_content_type(headers.get("Content-Type", ""))[1]), "replace")
+    except ValueError:
+        return body.decode(errors="replace")
+
+
+def verdict_of(status: int) -> str | None:
+    if status < 300:
+        return None
+    if status in (408, 429):
+        return "unavailable"
+    return "rejected" if 400 <= status < 500 else "upstream_failed"
+
+
+def answer_of(reply: Reply, value: Json = None) -> Answer:
+    """An answer that is judged by the reply's status."""
+    answer = Answer(value, reply.status, reply.headers)
+    if reply.status >= 300:
+        answer.verdict = verdict_of(reply.status)
+        answer.retry_after = _retry_after(reply.headers.get("Retry-After", ""))
+        if reply.status < 400:
+            answer.complaint = "it answered with a redirect, which is not followed; its address may be out of date"
+    return answer
+
+
+def unreadable_answer(reply: Reply, charset: str | None, reason: str) -> Answer:
+    """For a body that is not what the protocol expects, such as a proxy's error page."""
+    text = lenient_text(reply.body[:_SHOWN_CHARACTERS], reply.headers, charset)
+    answer = answer_of(reply)
+    answer.opaque = True
+    if title := _TITLE.search(text):
+        answer.complaint = f"it sent a page titled {' '.join(title[1].split())!r}"
+    elif answer.verdict is None:
+        answer.complaint = f"its reply cannot be read: {reason}"
+    elif not answer.complaint:
+        answer.complaint = " ".join(text.split())
+    answer.verdict = answer.verdict or "upstream_failed"
+    return answer
+
+
+def _retry_after(header: str) -> float | None:
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", header):
+        return float(header)
+    try:
+        return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,71 @@
+"""Reads an HTTP reply of any media type as a JSON value."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+
+from reach_proxy.call import Reply
+from reach_proxy.mapping.forms import FORM_TYPE, read_form
+from reach_proxy.mapping.response import Answer
+from reach_proxy.mapping.text import codec_of, is_json_type, parse_content_type, read_json, to_utf8
+from reach_proxy.protocols.http.base import answer_of, unreadable_answer
+from reach_proxy.values import Json, TooDeep
+
+_LINES_OF_JSON = ("application/x-ndjson", "application/jsonl", "application/ndjson")
+_MAY_HOLD_JSON = ("", "application/octet-stream", "application/javascript")
+_WORDS_OF_ERROR = ("message", "msg", "error_description", "detail", "error", "title")
+
+
+def read_reply(reply: Reply, charset: str | None) -> Answer:
+    if not reply.body:
+        return answer_of(reply)
+    media_type, declared = parse_content_type(reply.headers.get("Content-Type", ""))
+    try:
+        value, opaque = _value(reply.body, media_type, charset, declared)
+    except TooDeep:
+        raise
+    except ValueError as error:
+        cure = "; set the target's 'charset'" if isinstance(error, UnicodeDecodeError) else ""
+        return unreadable_answer(reply, charset, f"{error}{cure}")
+    if opaque and (reply.status >= 300 or media_type == "text/html"):
+        return unreadable_answer(reply, charset, "it is a web page; take fields from it with 'response.select'")
+    answer = answer_of(reply, value)
+    answer.opaque = opaque
+    answer.complaint = answer.complaint or _words_of_error(value)
+    return answer
+
+
+def _value(body: bytes, media_type: str, *charsets: str | None) -> tuple[Json, bool]:
+    """The value, and whether it is opaque."""
+    if is_json_type(media_type):
+        return read_json(to_utf8(body, *charsets)), False
+    if media_type in _LINES_OF_JSON:
+        return [read_json(line) for line in to_utf8(body, *charsets).splitlines() if line.strip()], False
+    if media_type == FORM_TYPE:
+        codec = codec_of(body, *charsets)
+        return read_form(body.decode(codec), codec), False
+    if media_type.endswith(("/xml", "+xml")) and not media_type.startswith("image/"):
+        from reach_proxy.protocols.xml.document import parse_message
+        from reach_proxy.protocols.xml.untyped import read_untyped
+
+        return read_untyped(parse_message(body, *charsets)), False
+    is_text = media_type.startswith("text/")
+    if is_text or media_type in _MAY_HOLD_JSON:
+        # Legacy systems often send JSON under their framework's default media type.
+        try:
+            utf8 = to_utf8(body, *charsets)
+            if utf8.lstrip(bytes(range(33)))[:1] in (b"{", b"["):
+                return read_json(utf8), False
+        except ValueError:
+            pass
+    if is_text:
+        return body.decode(codec_of(body, *charsets)), True
+    return {"media_type": media_type or "application/octet-stream", "base64": b64encode(body).decode()}, True
+
+
+def _words_of_error(value: Json) -> str:
+    if isinstance(value, dict):
+        for key in _WORDS_OF_ERROR:
+            if words := _words_of_error(value.get(key)):
+                return words
+    return value if isinstance(value, str) else ""

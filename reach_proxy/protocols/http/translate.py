@@ -1,0 +1,94 @@
+"""Params → an HTTP request with a JSON, form or query payload."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator
+
+from reach_proxy.call import READ_METHODS, Call, Failure, HttpRequest, Reply
+from reach_proxy.config.fields import JsonValue
+from reach_proxy.config.problems import Mistake
+from reach_proxy.config.routes import RouteSettings
+from reach_proxy.mapping.forms import FORM_TYPE, write_form
+from reach_proxy.mapping.response import Answer
+from reach_proxy.mapping.template import ABSENT, Template, unused
+from reach_proxy.protocols.base import Ticket
+from reach_proxy.protocols.http.base import ExchangeOverHttp
+from reach_proxy.protocols.http.settings import RequestOverHttp
+from reach_proxy.values import Json, JsonObject, encode
+
+if TYPE_CHECKING:
+    from reach_proxy.protocols.http.protocol import Http
+
+_WITHOUT_BODY = READ_METHODS | {"DELETE"}
+
+
+def _method(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z-]+", value):
+        raise ValueError("should be an HTTP method, such as GET or POST")
+    return value.upper()
+
+
+class HttpRequestSettings(RequestOverHttp):
+    """With neither `body` nor `form`, the params that no placeholder takes go in the query or as a JSON body."""
+
+    operation: str | None = None
+    """An operation of the target's `openapi` document."""
+    method: Annotated[str, AfterValidator(_method)] | None = None
+    """Default: the first of `match.methods`, else POST, or GET for a read that has a `path` and no body."""
+    body: JsonValue = None
+    """A JSON template, or one JMESPath string over the params."""
+    form: dict[str, str | list[str]] | None = None
+    """The fields of a form body."""
+
+
+def path_of_match(route: RouteSettings) -> str:
+    path = (route.match.path or "").removesuffix("*")
+    return path.removeprefix((route.strip_prefix or "").rstrip("/"))
+
+
+class Translation(ExchangeOverHttp):
+    def __init__(self, protocol: Http, request: HttpRequestSettings, route: RouteSettings) -> None:
+        if request.body is not None and request.form is not None:
+            raise Mistake("a request has 'body' or 'form', not both", "form")
+        has_body = request.body is not None or request.form is not None
+        methods = [method for method in route.match.methods if not (has_body and method in _WITHOUT_BODY)]
+        is_plain_read = route.effect == "read" and request.path is not None and not has_body
+        self._method = request.method or next(iter(methods), "GET" if is_plain_read else "POST")
+        if not request.model_fields_set:
+            request = request.model_copy(update={"path": path_of_match(route)})
+        super().__init__(protocol, request)
+        self.reads = self._method in READ_METHODS
+        self._read = protocol.reader(route)
+        self._is_form = request.form is not None
+        self._payload = Template.of_body(request.form if self._is_form else request.body, "body") if has_body else None
+        self.names |= self._payload.names if self._payload else set()
+        self.fixed_headers.setdefault("Accept", "application/json, */*;q=0.8")
+        self._label = f"; charset={self.charset}" if self.charset else ""
+
+    def build(self, params: JsonObject, call: Call, ticket: Ticket) -> HttpRequest:
+        if self._payload:
+            payload = self._payload.fill(params)
+        elif self._method in _WITHOUT_BODY:
+            return self.request(self._method, params, call, ticket, more_query=unused(params, self.names))
+        else:
+            payload = unused(params, self.names)
+        if payload is ABSENT:
+            return self.request(self._method, params, call, ticket)
+        if self._is_form:
+            body, media_type = write_form(payload, self.codec).encode(), FORM_TYPE
+        else:
+            body, media_type = encode_json(payload, self.codec), "application/json"
+        return self.request(self._method, params, call, ticket, body, media_type + self._label)
+
+    def read(self, raw: Reply) -> Answer:
+        return self._read(raw)
+
+
+def encode_json(value: Json, codec: str) -> bytes:
+    try:
+        return encode(value) if codec == "utf-8" else encode(value).decode().encode(codec)
+    except UnicodeEncodeError:
+        raise Failure.invalid_field("", f"have characters that the target's charset, {codec}, lacks") from None
