@@ -1,0 +1,1 @@
+"""Which route serves a call, and with what params."""
