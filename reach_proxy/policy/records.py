@@ -1,0 +1,110 @@
+"""The write record, which serves approval and idempotency alike: held → approved → sending → done | unknown.
+
+One record stands under `write:FINGERPRINT` for each distinct call, and a copy under `key:HASH` for each
+`Idempotency-Key`. Every change is a compare-and-set, so replicas cannot both send. This is a stored format.
+"""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from typing import Literal
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from reach_proxy.call import Call
+from reach_proxy.mapping.mask import without_credentials
+from reach_proxy.policy.outcomes import raw_bytes
+from reach_proxy.routing.route import Route
+from reach_proxy.state import Store
+from reach_proxy.values import Json, JsonObject, decode, digest, encode
+
+WRITES = "write:"
+KEYS = "key:"
+KEY_SECONDS = 24 * 3600
+MAX_PARAMS_BYTES = 16 * 1024
+
+State = Literal["held", "approved", "denied", "sending", "done", "unknown"]
+
+
+class WriteRecord(msgspec.Struct, omit_defaults=True):
+    id: str
+    """The id of the call that made it."""
+    state: State
+    fingerprint: str
+    route: str
+    agent: str
+    at: float
+    until: float
+    """When an approval lapses, or when a write that is still `sending` counts as unknown."""
+    hold: float = 0
+    """For how many seconds after `until` it holds back identical calls."""
+    user: str | None = None
+    params: Json = None
+    """Masked, for people to read."""
+    key: str | None = None
+    version: str | None = None
+    """Of the route that was approved."""
+    decided_by: str | None = None
+    reason: str | None = None
+    outcome: msgspec.Raw = msgspec.Raw()
+
+    def state_at(self, now: float) -> State:
+        return "unknown" if self.state == "sending" and now > self.until else self.state
+
+    def summary(self, now: float) -> JsonObject:
+        facts = {name: getattr(self, name) for name in ("id", "route", "agent", "user", "params", "at")}
+        return facts | {"state": self.state_at(now), "decided_by": self.decided_by, "reason": self.reason}
+
+
+read_record = msgspec.json.Decoder(WriteRecord, float_hook=Decimal).decode
+
+
+async def all_records(store: Store) -> list[tuple[str, bytes, WriteRecord]]:
+    found = [(key, stored, read_record(stored)) for key, stored in await store.scan(WRITES)]
+    return sorted(found, key=lambda each: each[2].at)
+
+
+def fingerprint_of(call: Call, route: Route) -> str:
+    """Equal for identical calls by one caller."""
+    caller, request = (route.id, call.agent and call.agent.name, call.user), call.request
+    if request is None or not call.plan.forwards:
+        return digest(caller, call.params)
+    credentials = [raw_bytes(request.headers.get(name, "")) for name in ("Authorization", "Cookie")]
+    return digest(caller, request.method, raw_bytes(request.target), _body_of(call), credentials)
+
+
+def _body_of(call: Call) -> Json:
+    body = call.request.body if call.request else b""
+    try:
+        return decode(body)
+    except ValueError:
+        return body
+
+
+def params_for_people(call: Call, route: Route, limit: int = MAX_PARAMS_BYTES) -> Json:
+    """What the call asks for, without masked fields or credentials."""
+    params = call.params
+    if call.request and call.plan.forwards and call.carried is None:
+        params = _request_for_people(call, route)
+    if (size := len(encode(params))) > limit:
+        small = {name: value for name, value in list(params.items())[:50] if len(encode([name, value])) <= limit // 50}
+        params = {**small, "_omitted": f"the rest of {size} bytes"}
+    return without_credentials(route.mask.apply(params) if route.mask else params)
+
+
+def _request_for_people(call: Call, route: Route) -> JsonObject:
+    request = call.request
+    assert request is not None
+    path = route.pattern.text if route.mask and route.pattern and route.pattern.names else request.path
+    shown: JsonObject = {"_request": f"{request.method} {readable(path)}", **call.params}
+    if request.query:
+        shown["query"] = dict(parse_qsl(readable(request.query)[:MAX_PARAMS_BYTES]))
+    if request.body:
+        body = _body_of(call)
+        shown["body"] = f"{len(body)} bytes" if isinstance(body, bytes) else body
+    return shown
+
+
+def readable(text: str) -> str:
+    return text if text.isascii() else raw_bytes(text).decode(errors="replace")

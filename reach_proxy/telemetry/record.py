@@ -1,0 +1,119 @@
+"""What is kept of a call once it has ended. It holds no secret and no masked value."""
+
+from __future__ import annotations
+
+import time
+from decimal import Decimal
+
+import msgspec
+
+from reach_proxy.call import Call, Result
+from reach_proxy.mapping.mask import Secrets, credentials_in
+from reach_proxy.policy.records import params_for_people, readable
+from reach_proxy.values import Json, shorten
+
+_MAX_PARAMS_BYTES = 4096
+
+
+class Tried(msgspec.Struct, array_like=True, gc=False):
+    target: str
+    endpoint: str
+    start_ms: float
+    ms: float
+    outcome: str
+    sent: bool
+
+
+class Record(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    at: float
+    """Seconds since 1970."""
+    ms: float
+    face: str
+    agent: str | None
+    route: str | None
+    target: str | None
+    source: str | None
+    code: str
+    """`ok`, or the failure's."""
+    status: int
+    verdict: str
+    steps: list[tuple[str, float, str]]
+    """Each stage, with the milliseconds from the call's start to its end and its reason."""
+    attempts: list[Tried]
+    dropped: list[str]
+    params: Json = None
+    effect: str | None = None
+    user: str | None = None
+    session: str | None = None
+    message: str | None = None
+    text: str | None = None
+    traceparent: str | None = None
+    cost: Decimal | None = None
+
+
+def record_of(call: Call, result: Result) -> Record:
+    started, route, error = call.started, call.route, result.error
+    now = time.perf_counter()
+    record = Record(
+        call.id,
+        call.received_at,
+        _ms(now - started),
+        call.face,
+        call.agent.name if call.agent else None,
+        route.id if route else None,
+        result.target,
+        result.source,
+        error.code if error else "ok",
+        result.reply.status if result.reply else error.status if error else 200,
+        verdict_of(call, result),
+        [(stage, int((at - started) * 1e6) / 1000, reason) for stage, at, reason in call.steps],
+        [
+            Tried(
+                each.target,
+                each.endpoint.label,
+                _ms(each.started - started),
+                _ms((each.ended or now) - each.started),
+                each.outcome,
+                each.sent,
+            )
+            for each in call.attempts
+        ],
+        call.dropped,
+        _params(call),
+        call.effect,
+        call.user,
+        call.session,
+        traceparent=call.traceparent,
+    )
+    if error or call.text:
+        secrets = Secrets(credentials_in(call.params))
+        if route and route.mask:
+            secrets |= route.mask.secrets_in(call.params)
+        record.message = secrets.scrub_text(error.message) if error else None
+        record.text = shorten(secrets.scrub_text(call.text), 1000) if call.text else None
+    if route and route.settings.cost is not None and any(attempt.sent for attempt in call.attempts):
+        record.cost = route.settings.cost
+    return record
+
+
+def _ms(seconds: float) -> float:
+    return int(seconds * 1e6) / 1000
+
+
+def _params(call: Call) -> Json:
+    if call.route:
+        return params_for_people(call, call.route, _MAX_PARAMS_BYTES)
+    # Without a route there is no telling which values must be masked.
+    if call.request:
+        return {"_request": shorten(f"{call.request.method} {readable(call.request.path)}", 500)}
+    return {"_names": [shorten(name, 100) for name in list(call.params)[:50]]} if call.params else None
+
+
+def verdict_of(call: Call, result: Result) -> str:
+    """How well the call went, in a word or two."""
+    if result.source not in (None, "live"):
+        return {"cache": "cached", "replay": "replayed"}.get(result.source, result.source)
+    if result.error:
+        return "failed" if call.attempts else "refused"
+    return "retried" if len(call.attempts) > 1 else "first try"

@@ -1,0 +1,60 @@
+"""Hands every call's record to the sinks, in batches."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from reach_proxy.call import Call, Result
+from reach_proxy.telemetry.record import Record, record_of
+
+FLUSH_SECONDS = 0.05
+
+_log = logging.getLogger(__name__)
+
+
+class Sink(ABC):
+    @abstractmethod
+    def write(self, records: list[Record]) -> None:
+        """Runs on the event loop, so it must not wait for a disk or a network."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Finishes what was written."""
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.sinks: list[Sink] = []
+        self.on_open: list[Callable[[Call], None]] = []
+        self.live: set[Call] = set()
+        self._batch: list[Record] = []
+
+    def opened(self, call: Call) -> None:
+        self.live.add(call)
+        for hook in self.on_open:
+            hook(call)
+
+    def closed(self, call: Call, result: Result) -> None:
+        self.live.discard(call)
+        self.add(record_of(call, result))
+
+    def add(self, record: Record) -> None:
+        if not self._batch:
+            asyncio.get_running_loop().call_later(FLUSH_SECONDS, self.flush)
+        self._batch.append(record)
+
+    def flush(self) -> None:
+        """Call this before reading from a sink, so that it knows of every call that has been answered."""
+        batch, self._batch = self._batch, []
+        for sink in self.sinks if batch else ():
+            try:
+                sink.write(batch)
+            except Exception:
+                _log.exception("%d records did not reach the %s", len(batch), type(sink).__name__)
+
+    async def close(self) -> None:
+        self.flush()
+        for sink in self.sinks:
+            await sink.close()
