@@ -1,0 +1,197 @@
+"""Makes each route: a leg for each of its targets, its time plan, and the checks on the names that it uses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from reach_proxy.compile.exposure import dangling_patterns, exposed_routes
+from reach_proxy.compile.targets import secrets_within
+from reach_proxy.config.loader import Source
+from reach_proxy.config.problems import Mistake, under, validated
+from reach_proxy.config.routes import Fallback, Response, RouteSettings
+from reach_proxy.config.settings import Settings
+from reach_proxy.config.tree import Key, Place, as_json, locate, suggest
+from reach_proxy.delivery.plan import Plan
+from reach_proxy.delivery.target import DEFAULT_TIMEOUT_SECONDS, Leg, Target
+from reach_proxy.mapping.mask import Mask, Secrets, credentials_in
+from reach_proxy.mapping.response import Shaper
+from reach_proxy.protocols import canonical_name
+from reach_proxy.routing.route import Route
+
+_PLAIN_RESPONSE = Response()
+
+
+class RouteCompiler:
+    def __init__(self, source: Source, settings: Settings, targets: Mapping[str, Target]) -> None:
+        self._source = source
+        self._problems = source.problems
+        self._settings = settings
+        self._targets = targets
+
+    def compile(self) -> list[Route]:
+        routes, places = [], dict[str, Place]()
+        for written in self._written():
+            if not isinstance(written, dict):
+                self._problems.add_at(self._source.tree, ("routes",), "each route is a mapping, with 'id' and 'target'")
+                continue
+            name, place = str(written.get("id")), locate(written, ["id"])[0]
+            if name in places and "id" in written:
+                self._problems.add(place, f"the route id {name!r} is repeated; it first appears at {places[name]}")
+            places.setdefault(name, place)
+            if route := self._route(written, f"route {name}" if "id" in written else "route"):
+                routes.append(route)
+        return routes
+
+    def _written(self) -> Iterator[Any]:
+        yield from self._settings.routes
+        tree = self._source.tree
+        for name, target in self._targets.items():
+            settings = target.settings
+            if settings.expose or settings.reads or settings.overrides:
+                for mistake in dangling_patterns(target):
+                    self._problems.add_at(tree, ("targets", name, *mistake.keys), f"target {name}: {mistake}")
+                yield from exposed_routes(target, self._settings.targets[name])
+
+    def _route(self, written: dict[str, Any], subject: str) -> Route | None:
+        settings, route, before = None, None, len(self._problems)
+        with self._problems.checking(written, subject):
+            settings = validated(RouteSettings, written)
+        if settings is None:
+            with self._problems.checking(written, subject):
+                self._target(str(written.get("target", "")), must_exist="target" in written)
+            return None
+        mask, legs = Mask(settings.mask) if settings.mask else None, []
+        choices = [Fallback.model_construct(target=settings.target), *settings.fallback]
+        for number, choice in enumerate(choices):
+            with self._problems.checking(written, subject):
+                if pair := self._legs(settings, choice, mask, ("fallback", number - 1) if number else ()):
+                    legs.append(pair)
+        if len(legs) < len(choices):
+            return None
+        with self._problems.checking(written, subject):
+            invoke, forward = (_plan(settings, each) for each in zip(*legs, strict=True))
+            route = Route(settings, invoke, forward if forward.forwards else invoke, mask)
+        if route:
+            for mistake in self._mistakes(route):
+                self._problems.add_at(written, mistake.keys, f"{subject}: {mistake}")
+            for key, warning in _warnings(route):
+                self._problems.warn(written, (key,), f"{subject}: {warning}")
+        return route if len(self._problems) == before else None
+
+    def _target(self, name: str, must_exist: bool = True) -> Target | None:
+        """None for a target that has mistakes of its own."""
+        if must_exist and name not in self._settings.targets:
+            raise Mistake(f"there is no target {name!r}{suggest(name, self._settings.targets)}", "target")
+        return self._targets.get(name)
+
+    def _legs(
+        self, route: RouteSettings, choice: Fallback, mask: Mask | None, at: tuple[Key, ...]
+    ) -> tuple[Leg, Leg] | None:
+        """One target's leg for calls that bring params, and its leg for calls that are an HTTP request."""
+        with under(*at):
+            target = self._target(choice.target)
+        if target is None:
+            return None
+        protocol = target.protocol
+        if not at and route.protocol and canonical_name(route.protocol) != target.settings.protocol:
+            raise Mistake(f"its protocol differs from its target's, which is {target.settings.protocol}", "protocol")
+        written = route.request if choice.request is None else choice.request
+        if at:
+            route = route.model_copy(update={"response": choice.response or route.response, "request": written})
+        with under(*(at if choice.response else ()), "response"):
+            shaper = Shaper(route.response or _PLAIN_RESPONSE, target.name, target.settings.timezone, mask)
+        with under(*(at if choice.request is not None else ()), "request"):
+            exchange = protocol.compile(validated(protocol.Request, written), route)
+        secrets = secrets_within(written, self._source) | _literal_credentials(written)
+        timeout_ms = route.timeout_ms or target.settings.timeout_ms
+        retries = target.settings.retries if route.retries is None else route.retries
+        leg = Leg(
+            target, exchange, shaper, timeout_ms / 1000 if timeout_ms else DEFAULT_TIMEOUT_SECONDS, retries, secrets
+        )
+        forwarding = protocol.forward(route) if written is None and not route.poll else None
+        if forwarding is None:
+            return leg, leg
+        return leg, replace(
+            leg, exchange=forwarding, timeout=math.inf if forwarding.relays and not timeout_ms else leg.timeout
+        )
+
+    def _mistakes(self, route: Route) -> Iterator[Mistake]:
+        settings = route.settings
+        if route.approval and not self._source.tree.get("admin", {}).get("token"):
+            yield Mistake("approvals need 'admin.token', without which nobody can approve", "requires_approval")
+        prefix = (settings.strip_prefix or "").rstrip("/")
+        if prefix and route.pattern and not f"{route.pattern.text}/".startswith(f"{prefix}/"):
+            yield Mistake(f"strip_prefix {prefix!r} is not how match.path starts", "strip_prefix")
+        for name, source in route.bindings.items():
+            if not source.names <= {"user", "agent", "values"} or not source.names:
+                yield Mistake(f"bind.{name} should be user, agent or values.NAME", "bind", name)
+        if route.allow and (unknown := route.allow.names - {"user", "agent", "values", "params"}):
+            yield Mistake(f"allow sees agent, user, values and params, so write params.{min(unknown)}", "allow")
+        declared = route.schema.names if settings.params is not None and route.schema else None
+        if declared is None:
+            return
+        uses: list[tuple[Iterable[str], tuple[Key, ...]]] = [(route.bindings, ("bind",))]
+        uses += [(route.when.names, ("match", "when"))] if route.when else []
+        uses += [] if isinstance(route.approval, bool) else [(route.approval.names, ("requires_approval",))]
+        for number, leg in enumerate(route.invoke.legs):
+            login = leg.target.settings.auth and leg.target.settings.auth.login
+            names = leg.exchange.names - {login and login.param}
+            uses.append(
+                (
+                    names,
+                    ("fallback", number - 1, "request")
+                    if number and settings.fallback[number - 1].request
+                    else ("request",),
+                )
+            )
+        for used, keys in uses:
+            for name in sorted(used):
+                if name not in declared and name.partition(".")[0] not in declared:
+                    yield Mistake(
+                        f"{name!r} is not among its params{suggest(name, declared)}",
+                        *keys,
+                        *_keys_to(name, settings, keys),
+                    )
+
+
+def _keys_to(name: str, settings: RouteSettings, keys: tuple[Key, ...]) -> tuple[Key, ...]:
+    """Where inside a request the placeholder is written."""
+
+    def search(node: Any) -> tuple[Key, ...] | None:
+        if isinstance(node, str):
+            return () if f"{{{name}}}" in node else None
+        children = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
+        return next(((key, *rest) for key, child in children if (rest := search(child)) is not None), None)
+
+    request = settings.fallback[int(keys[1])].request if keys[0] == "fallback" else settings.request
+    return (search(request) or ()) if keys[-1] == "request" else ()
+
+
+def _literal_credentials(request: Any) -> Secrets:
+    """An API key typed into a route's headers or query is as secret as one under `auth`."""
+    sent = {key: request[key] for key in ("headers", "query", "soap_headers") if key in (request or ())}
+    return Secrets(text for text in credentials_in(as_json(sent)) if "{" not in text)
+
+
+def _plan(settings: RouteSettings, legs: tuple[Leg, ...]) -> Plan:
+    budget_ms = settings.budget_ms or legs[0].target.settings.budget_ms
+    budget = budget_ms / 1000 if budget_ms else sum(leg.timeout for leg in legs)
+    return Plan(legs, budget, settings.strategy == "healthiest")
+
+
+def _warnings(route: Route) -> Iterator[tuple[str, str]]:
+    settings = route.settings
+    may_forward_reads = (
+        route.forward.forwards and settings.effect is None and (not route.methods or "GET" in route.methods)
+    )
+    if route.effect != "read" and not may_forward_reads:
+        if settings.cache:
+            yield "cache", "the cache has no effect, because only reads are cached; if it is one, add 'effect: read'"
+        if settings.fallback and settings.effect is None:
+            yield (
+                "fallback",
+                "it falls back only when its target cannot be reached; if it is a read, add 'effect: read'",
+            )

@@ -1,0 +1,19 @@
+"""The admin listener: probes and metrics for anyone who can reach it, the console and its API for token holders."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+
+from reach_proxy.faces.admin import api, probes
+
+if TYPE_CHECKING:
+    from reach_proxy.faces.service import Service
+
+
+def admin_application(service: Service) -> web.Application:
+    application = web.Application()
+    application.add_routes(probes.routes(service))
+    application.add_subapp("/api", api.application(service.pipeline))
+    return application

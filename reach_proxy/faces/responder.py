@@ -1,0 +1,65 @@
+"""Writes one HTTP response to an agent, adding no header of its own but those that frame the body."""
+
+from __future__ import annotations
+
+from http import HTTPStatus
+
+from aiohttp import HttpVersion11, web
+from multidict import CIMultiDict
+
+from reach_proxy.call import Reply
+from reach_proxy.protocols.http.wire import head
+from reach_proxy.values import Json, encode
+
+JSON_TYPE = "application/json; charset=utf-8"
+
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+
+
+class Responder:
+    """Its methods raise `ConnectionError` if the agent has gone."""
+
+    __slots__ = ("keep_alive", "raw", "started")
+
+    def __init__(self, raw: web.BaseRequest) -> None:
+        self.raw = raw
+        self.keep_alive = raw.keep_alive
+        self.started = False
+
+    async def send_json(self, status: int, value: Json, headers: CIMultiDict[str] | None = None) -> None:
+        headers = CIMultiDict() if headers is None else headers
+        headers["Content-Type"] = JSON_TYPE
+        await self.send(Reply(status, "", headers, encode(value)))
+
+    async def send(self, reply: Reply) -> None:
+        raw, headers = self.raw, reply.headers
+        has_body = raw.method != "HEAD" and reply.status not in (204, 304)
+        is_chunked = False
+        if reply.status == 101:
+            self.keep_alive = False
+        else:
+            if reply.stream is None and (has_body or (reply.body and reply.status != 204)):
+                headers["Content-Length"] = str(len(reply.body))
+            elif has_body and "Content-Length" not in headers:
+                is_chunked = raw.version >= HttpVersion11
+                self.keep_alive &= is_chunked
+            if is_chunked:
+                headers["Transfer-Encoding"] = "chunked"
+            if not raw.content.is_eof() and "Expect" in raw.headers:
+                self.keep_alive = False
+            if not self.keep_alive or raw.version < HttpVersion11:
+                headers["Connection"] = "keep-alive" if self.keep_alive else "close"
+        transport = raw.transport
+        if transport is None or transport.is_closing():
+            raise ConnectionResetError("the agent has gone")
+        start = head(f"HTTP/1.1 {reply.status} {reply.reason or _PHRASES.get(reply.status, '')}", headers)
+        self.started = True
+        transport.writelines((start, reply.body if has_body else b""))
+        if reply.stream is not None and has_body:
+            if is_chunked:
+                raw.writer.enable_chunking()
+            async for chunk in reply.stream:
+                await raw.writer.write(chunk)
+            await raw.writer.write_eof()
+        elif raw.protocol.writing_paused:
+            await raw.writer.drain()
