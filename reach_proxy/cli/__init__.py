@@ -15,7 +15,12 @@ _COMMANDS = {
     "demo": "demo",
     "check": "check",
     "probe": "probe",
+    "import": "importing",
+    "mcp": "mcp",
     "calls": "calls",
+    "approvals": "approvals",
+    "tune": "tune",
+    "node": "node",
     "schema": "schema",
 }
 """Command → the module that holds its `app`."""

@@ -12,3 +12,7 @@ class LanguageMatch(Model):
     """Words or phrases that choose the route outright."""
     examples: Many[str] = ()
     """Requests as users would put them."""
+
+
+class LanguageKeys(Model):
+    """Its keys at the top level."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from reach_proxy.config.audit import AuditKeys
 from reach_proxy.config.discovery import DiscoverySettings
 from reach_proxy.config.fields import (
     Count,
@@ -21,6 +22,8 @@ from reach_proxy.config.fields import (
     RateLimit,
     Secret,
 )
+from reach_proxy.config.language import LanguageKeys
+from reach_proxy.config.telemetry import TelemetryKeys
 
 MIB = 1024 * 1024
 
@@ -93,7 +96,7 @@ class Registration(Model):
     """Host patterns and CIDR ranges at which a service may register. Default: none."""
 
 
-class Settings(Model):
+class Settings(AuditKeys, LanguageKeys, TelemetryKeys):
     """Every file has these keys, and the files merge."""
 
     listen: ListenOn = Listener("127.0.0.1", 8080)

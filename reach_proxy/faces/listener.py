@@ -26,7 +26,14 @@ Face = Callable[[Pipeline, HttpRequest, Responder], Awaitable[None]]
 OWN_PATHS = "/_reach/"
 STALL_SECONDS = 120
 
-_FACES = {"tools": "tools"}
+_FACES = {
+    "tools": "tools",
+    "mcp": "mcp",
+    "ask": "ask",
+    "feedback": "ask",
+    "openapi.json": "openapi",
+    "jobs": "jobs",
+}
 """The first segment after `OWN_PATHS` → the module whose `serve` answers it."""
 
 _log = logging.getLogger(__name__)

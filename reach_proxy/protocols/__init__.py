@@ -16,6 +16,16 @@ ENTRY_POINT_GROUP = "reach_proxy.protocols"
 BUILT_IN = {
     "http": "http.protocol:Http",
     "soap": "soap.protocol:Soap",
+    "xml": "xml.protocol:Xml",
+    "xmlrpc": "xmlrpc:XmlRpc",
+    "jsonrpc": "jsonrpc:JsonRpc",
+    "grpc": "grpc:Grpc",
+    "sql": "sql:Sql",
+    "nats": "nats:Nats",
+    "websocket": "websocket:WebSocket",
+    "tcp": "tcp:Tcp",
+    "python": "python:Python",
+    "node": "node:Node",
 }
 _ALIASES = {"rpc": "jsonrpc", "https": "http", "rest": "http"}
 _EXTRAS = {"grpc": "grpc_reflection", "nats": "nats"}
