@@ -1,0 +1,35 @@
+"""What the admin API's handlers share: the pipeline, reading a request and answering in JSON."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from aiohttp import web
+
+from reach_proxy.call import Failure
+from reach_proxy.config.fields import Model
+from reach_proxy.config.problems import Mistake, validated
+from reach_proxy.gateway import Pipeline
+from reach_proxy.mapping.inbound import parse_object
+from reach_proxy.values import Json, encode
+
+ModelT = TypeVar("ModelT", bound=Model)
+
+PIPELINE = web.AppKey("pipeline", Pipeline)
+
+
+def json_response(value: Json, status: int = 200) -> web.Response:
+    headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+    return web.Response(body=encode(value), status=status, content_type="application/json", headers=headers)
+
+
+def read_as(model: type[ModelT], given: Json) -> ModelT:
+    try:
+        return validated(model, given)
+    except Mistake as mistake:
+        raise Failure("bad_request", f"{mistake}. The keys are {', '.join(model.model_fields)}.") from mistake
+
+
+async def body_as(model: type[ModelT], request: web.Request) -> ModelT:
+    """No body counts as an empty object."""
+    return read_as(model, parse_object(await request.read()))
