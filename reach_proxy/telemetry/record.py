@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from decimal import Decimal
 
@@ -10,9 +11,15 @@ import msgspec
 from reach_proxy.call import Call, Result
 from reach_proxy.mapping.mask import Secrets, credentials_in
 from reach_proxy.policy.records import params_for_people, readable
-from reach_proxy.values import Json, shorten
+from reach_proxy.values import Json, JsonObject, shorten
+
+EVENT_FACE = "admin"
+"""Marks the records that are not calls: decisions, alerts and gaps."""
 
 _MAX_PARAMS_BYTES = 4096
+_MAX_DROPPED = 100
+
+_encode_lines = msgspec.json.Encoder(decimal_format="number").encode_lines
 
 
 class Tried(msgspec.Struct, array_like=True, gc=False):
@@ -79,7 +86,7 @@ def record_of(call: Call, result: Result) -> Record:
             )
             for each in call.attempts
         ],
-        call.dropped,
+        call.dropped and [shorten(name, 200) for name in call.dropped[:_MAX_DROPPED]],
         _params(call),
         call.effect,
         call.user,
@@ -90,11 +97,29 @@ def record_of(call: Call, result: Result) -> Record:
         secrets = Secrets(credentials_in(call.params))
         if route and route.mask:
             secrets |= route.mask.secrets_in(call.params)
-        record.message = secrets.scrub_text(error.message) if error else None
+        record.message = shorten(secrets.scrub_text(error.message), 2000) if error else None
         record.text = shorten(secrets.scrub_text(call.text), 1000) if call.text else None
     if route and route.settings.cost is not None and any(attempt.sent for attempt in call.attempts):
         record.cost = route.settings.cost
     return record
+
+
+def event_record(code: str, message: str, about: JsonObject | None = None) -> Record:
+    """`about` may give the `agent`, `user`, `route` and `params` that it concerns."""
+    about, event = about or {}, Call(EVENT_FACE)
+    agent, route = about.get("agent"), about.get("route")
+    record = Record(event.id, event.received_at, 0, EVENT_FACE, agent, route, None, None, code, 0, code, [], [], [])
+    return msgspec.structs.replace(record, message=message, user=about.get("user"), params=about.get("params"))
+
+
+def encode_records(records: list[Record]) -> bytes:
+    """JSON Lines. Text that is not Unicode, which Python callers can bring, is mended in `records` too."""
+    try:
+        return _encode_lines(records)
+    except UnicodeEncodeError:
+        mended = json.dumps(msgspec.to_builtins(records), ensure_ascii=False).encode(errors="replace")
+        records[:] = msgspec.json.decode(mended, type=list[Record])
+        return _encode_lines(records)
 
 
 def _ms(seconds: float) -> float:

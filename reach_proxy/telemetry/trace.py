@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import time
+from datetime import UTC, datetime
+
+import msgspec
+
 from reach_proxy.call import Call, Result
-from reach_proxy.telemetry.record import Record, record_of
+from reach_proxy.telemetry.record import EVENT_FACE, Record, record_of
 from reach_proxy.values import JsonObject
 
 
@@ -28,3 +33,47 @@ def trace_of(call: Call, result: Result) -> JsonObject:
             event |= {"request": attempt.shown_request, "reply": attempt.shown_reply}
     verdict = "not sent" if result.meta.get("sent") is False else record.verdict
     return {"trace": events, "verdict": verdict, "ms": record.ms, "result": result.envelope()}
+
+
+def described(record: Record) -> JsonObject:
+    """A record as the admin API and `reach calls` give it."""
+    facts = msgspec.structs.asdict(record)
+    del facts["steps"]
+    facts["session_id"] = facts.pop("session")
+    reasons = [reason for stage, _, reason in record.steps if stage in ("understand", "route")]
+    return facts | {
+        "time": datetime.fromtimestamp(record.at, UTC),
+        "why": "; ".join(reasons) or None,
+        "attempts": [msgspec.structs.asdict(tried) for tried in record.attempts],
+        "states": _states(record),
+        "trace": timeline(record),
+    }
+
+
+def _states(record: Record) -> list[JsonObject]:
+    if record.face == EVENT_FACE:
+        return []
+    reached = {
+        "received": 0.0,
+        "routed": next((at for stage, at, _ in record.steps if stage == "route"), None),
+        "invoking": next((tried.start_ms for tried in record.attempts if tried.outcome != "not sent"), None),
+        "outcome": record.ms,
+    }
+    return [{"state": state, "at_ms": at} for state, at in reached.items() if at is not None]
+
+
+def running(call: Call) -> JsonObject:
+    """A call that has not ended."""
+    is_held = bool(call.steps) and call.steps[-1][2].startswith("held as")
+    return {
+        "id": call.id,
+        "at": call.received_at,
+        "ms": round((time.perf_counter() - call.started) * 1000, 3),
+        "face": call.face,
+        "agent": call.agent and call.agent.name,
+        "user": call.user,
+        "session_id": call.session,
+        "route": call.route and call.route.id,
+        "target": call.attempts[-1].target if call.attempts else None,
+        "state": "invoking" if call.attempts else "held" if is_held else "routed" if call.route else "received",
+    }
