@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from cachetools import LRUCache
 
-from reach_proxy.call import Call
+from reach_proxy.call import Call, Result
 from reach_proxy.config.audit import Alert
 from reach_proxy.config.settings import Settings
 from reach_proxy.policy.blocks import MAX_CALLERS, Block, Blocks, caller_id
@@ -35,7 +35,8 @@ class Alerts:
             await self.blocks.check([caller_id(call.agent.name, user) for user in users])
         await self._count(call, [alert for alert in settings.alerts if not alert.codes], settings)
 
-    async def answered(self, call: Call, code: str, settings: Settings) -> None:
+    async def answered(self, call: Call, result: Result, settings: Settings) -> None:
+        code = result.error.code if result.error else "ok"
         if call.probe is None or call.probe == "anything":
             await self._count(call, [alert for alert in settings.alerts if code in alert.codes], settings)
 
