@@ -1,0 +1,1 @@
+"""Runs the gateway and its peers side by side, on loopback."""

@@ -1,0 +1,1 @@
+"""Each module here registers its rows with `harness.comparison` or `harness.measurement`."""
