@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import zlib
 from collections.abc import Iterator
 
-from aiohttp import compression_utils as codecs
+from aiohttp.compression_utils import BrotliDecompressor, ZSTDDecompressor
 
 from reach_proxy.call import Failure
 from reach_proxy.values import LARGE
 
 READABLE = ("gzip", "deflate", "br", "zstd")
+
+_MOST_GZIP_MEMBERS = 4096
+_OTHER_CODECS: dict[str, type[BrotliDecompressor | ZSTDDecompressor]] = {
+    "br": BrotliDecompressor,
+    "zstd": ZSTDDecompressor,
+}
 
 
 class Decompressor:
@@ -20,30 +27,37 @@ class Decompressor:
         self._encoding = encoding.strip().lower().removeprefix("x-")
         if self._encoding not in READABLE:
             raise ValueError(f"its Content-Encoding {encoding!r} is not one of {', '.join(READABLE)}")
-        self._codec: codecs.DecompressionBaseHandler | None = None
+        self._members = 0
+        self._zlib: zlib._Decompress | None = None
+        self._other = _OTHER_CODECS[self._encoding]() if self._encoding in _OTHER_CODECS else None
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
-        if not chunk:
-            return
-        codec = self._codec = self._codec or self._start(chunk)
         try:
-            yield codec.decompress_sync(chunk, LARGE)
-            while codec.data_available:
-                yield codec.decompress_sync(b"", LARGE)
+            if self._other is None:
+                yield from self._inflate(chunk)
+                return
+            yield self._other.decompress_sync(chunk, LARGE)
+            while self._other.data_available:
+                yield self._other.decompress_sync(b"", LARGE)
         except Exception as error:  # Each of the three libraries has its own class of error.
             raise ValueError(f"it is not valid {self._encoding}") from error
 
-    def _start(self, first: bytes) -> codecs.DecompressionBaseHandler:
-        if self._encoding == "br":
-            return codecs.BrotliDecompressor()
-        if self._encoding == "zstd":
-            return codecs.ZSTDDecompressor()
-        # IIS and others send "deflate" without the zlib header, whose low four bits are always 8.
-        headerless = self._encoding == "deflate" and first[0] & 0xF != 8
-        return codecs.ZLibDecompressor(self._encoding, suppress_deflate_header=headerless)
+    def _inflate(self, chunk: bytes) -> Iterator[bytes]:
+        may_have_more = False
+        while chunk or may_have_more:
+            if self._zlib is None or self._zlib.eof:
+                self._members += 1
+                if self._members > _MOST_GZIP_MEMBERS:
+                    raise ValueError("too many members")
+                # IIS and others send "deflate" without the zlib header, whose low four bits are always 8.
+                self._zlib = zlib.decompressobj(31 if self._encoding == "gzip" else 15 if chunk[0] & 0xF == 8 else -15)
+            piece = self._zlib.decompress(chunk, LARGE)
+            chunk = self._zlib.unused_data if self._zlib.eof else self._zlib.unconsumed_tail
+            may_have_more = len(piece) == LARGE and not self._zlib.eof
+            yield piece
 
     def finish(self) -> None:
-        if not getattr(self._codec, "eof", True):
+        if self._zlib and not self._zlib.eof:
             raise ValueError(f"its {self._encoding} data is cut short")
 
 

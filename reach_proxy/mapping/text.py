@@ -58,6 +58,7 @@ def read_json(utf8: bytes) -> Json:
     except TooDeep:
         raise
     except ValueError:
+        utf8.decode()  # If the charset is at fault, this says so.
         return decode(clean_json(utf8))
 
 

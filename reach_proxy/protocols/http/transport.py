@@ -58,6 +58,8 @@ class Transport:
         reply = await self.open(request, attempt)
         if reply.stream is not None:
             await self.read_whole(reply)
+        elif len(reply.body) > self.reply_limit:
+            raise Failure.too_large(f"The reply of {self._name}", self.reply_limit)
         if reply.body and is_compressed(reply.headers.get("Content-Encoding")):
             reply.body = await self.decompressed(reply)
             del reply.headers["Content-Encoding"]
