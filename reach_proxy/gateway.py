@@ -21,6 +21,8 @@ from reach_proxy.routing.asking import add_reply, propose, text_in
 from reach_proxy.routing.cleaning import clean_params
 from reach_proxy.routing.route import Route
 from reach_proxy.state import Store, open_store
+from reach_proxy.telemetry.alerts import Alerts
+from reach_proxy.telemetry.audit.trail import Trail
 from reach_proxy.telemetry.recorder import Recorder
 from reach_proxy.values import TooDeep
 
@@ -35,7 +37,10 @@ class Pipeline:
         self.table = table
         self.store = store or open_store(table.settings)
         self.recorder = Recorder()
+        self.trail = Trail(lambda: self.table.settings)
+        self.recorder.sinks.append(self.trail)
         self.webhooks = Webhooks()
+        self.alerts = Alerts(self.store, self.webhooks, self.trail)
         self.approvals = Approvals(self.store, self.webhooks)
         self.ledger = Ledger(self.store, self.approvals)
         self.cache = Cache(table.settings.limits.cache_bytes)
@@ -57,6 +62,8 @@ class Pipeline:
         if call.probe == "nothing" or (call.probe == "reads" and call.effect != "read"):
             return rehearse(call)
         await self._rates.admit(call, agent, route)
+        if table.settings.alerts:
+            await self.alerts.admit(call, table.settings)
 
         approval = table.settings.approval if needs_approval(call, route) else None
         if approval or call.effect == "write":
@@ -106,6 +113,8 @@ class Pipeline:
                 route.mask.hide_in(result.error, call.params)
             if route.reply and result.source and not result.error:
                 add_reply(call, route, result)
+        if self.table.settings.alerts:
+            await self.alerts.answered(call, result, self.table.settings)
         result.describe(call)
         return result
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from urllib.parse import quote
 
 from reach_proxy.call import Failure
@@ -23,7 +23,15 @@ _CREDENTIAL = re.compile(
 
 
 def is_credential(name: str) -> bool:
+    """Every call's record asks this of every name in its params, so the usual, short ones are remembered."""
+    return _remembered(name) if len(name) < 100 else _looks_like_credential(name)
+
+
+def _looks_like_credential(name: str) -> bool:
     return _CREDENTIAL.search(fold(name)) is not None
+
+
+_remembered = lru_cache(maxsize=4096)(_looks_like_credential)
 
 
 def without_credentials(value: Json) -> Json:
