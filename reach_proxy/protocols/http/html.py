@@ -14,7 +14,7 @@ from reach_proxy.call import Reply
 from reach_proxy.config.fields import Model
 from reach_proxy.config.problems import Mistake, under, validated
 from reach_proxy.mapping.response import Answer
-from reach_proxy.mapping.text import parse_content_type, to_utf8
+from reach_proxy.mapping.text import codec_of, parse_content_type
 from reach_proxy.protocols.columns import distinct
 from reach_proxy.protocols.http.base import answer_of, unreadable_answer
 from reach_proxy.protocols.http.replies import read_reply
@@ -67,7 +67,7 @@ def html_reader(select: Mapping[str, Json], charset: str | None) -> Callable[[Re
 def _parse(reply: Reply, charset: str | None) -> Element | None:
     declared = parse_content_type(reply.headers.get("Content-Type", ""))[1]
     meta = _META_CHARSET.search(reply.body, 0, 4096)
-    utf8 = to_utf8(reply.body, charset, declared, meta[1].decode() if meta else None)
+    utf8 = reply.body.decode(codec_of(reply.body, charset, declared, meta[1].decode() if meta else None)).encode()
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True)
     return etree.fromstring(utf8, parser) if utf8.strip() else None
 
