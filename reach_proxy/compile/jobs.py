@@ -46,18 +46,18 @@ def add_job(route: Route, settings: Settings) -> None:
     poll = route.settings.poll
     assert poll is not None
     _check(route, poll, settings)
+    base = f"{str(settings.public_url).rstrip('/')}{JOB_PATH}" if poll.callback else None
+    declared = route.schema.names if route.schema else None
+    if poll.callback and (declared is None or poll.callback in declared):
+        # A stand-in until the job has its URL. Being bound, the param is neither shown to agents nor taken from them.
+        route.bindings[poll.callback] = Expression(f"'{base}'", "callback")
     until = Expression.optional(poll.until, "until")
     starts, followers = [], {}
     for leg in route.invoke.legs:
         start, followers[leg.target.name] = _split(route, poll, leg, until)
         starts.append(start)
     route.invoke = route.forward = replace(route.invoke, legs=tuple(starts))
-    base = f"{str(settings.public_url).rstrip('/')}{JOB_PATH}" if poll.callback else None
     route.job = JobPlan(followers, base)
-    declared = route.schema.names if route.schema else None
-    if poll.callback and (declared is None or poll.callback in declared):
-        # A stand-in until the job has its URL. Being bound, the param is neither shown to agents nor taken from them.
-        route.bindings[poll.callback] = Expression(f"'{str(base).replace(chr(39), '%27')}'")
 
 
 def _check(route: Route, poll: Poll, settings: Settings) -> None:
@@ -105,9 +105,7 @@ def _check_storable(route: Route, names: frozenset[str]) -> None:
     for name in sorted(names):
         is_secret_param = is_credential(name) and name in route.input_schema["properties"]
         if is_secret_param or (route.mask and route.mask.covers(name)):
-            raise Mistake(
-                f"the status request needs {name!r} to be stored, and it is masked or a credential", "request"
-            )
+            raise Mistake(f"{name!r} would have to be stored, and it is masked or a credential", "request")
 
 
 def add_job_tool(routes: list[Route], settings: Settings) -> Settings:
