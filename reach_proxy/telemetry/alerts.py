@@ -99,7 +99,7 @@ class _Tally:
 def _concerns(alert: Alert, agent: str, call: Call) -> bool:
     if alert.per == "user" and call.user is None:
         return False
-    return _matches(agent, alert.agents) and _matches(call.route and call.route.id, alert.routes)
+    return _matches(agent, alert.agents) and _matches(call.route.id if call.route else None, alert.routes)
 
 
 def _matches(name: str | None, patterns: Sequence[str]) -> bool:

@@ -57,6 +57,10 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     text: str | None = None
     traceparent: str | None = None
     cost: Decimal | None = None
+    about: str | None = None
+    """For a decision: the id of the approval, write or block."""
+    by: str | None = None
+    """For a decision: who made it."""
 
 
 def record_of(call: Call, result: Result) -> Record:
@@ -105,11 +109,16 @@ def record_of(call: Call, result: Result) -> Record:
 
 
 def event_record(code: str, message: str, about: JsonObject | None = None) -> Record:
-    """`about` may give the `agent`, `user`, `route` and `params` that it concerns."""
+    """`about` may give the `agent`, `user` and `route` that it concerns."""
     about, event = about or {}, Call(EVENT_FACE)
     agent, route = about.get("agent"), about.get("route")
     record = Record(event.id, event.received_at, 0, EVENT_FACE, agent, route, None, None, code, 0, code, [], [], [])
-    return msgspec.structs.replace(record, message=message, user=about.get("user"), params=about.get("params"))
+    return msgspec.structs.replace(record, message=message, user=about.get("user"))
+
+
+def decision_record(outcome: str, about: JsonObject, by: str, reason: str | None) -> Record:
+    message = f"{about['id']} was {outcome} by {by}{f': {reason}' if reason else ''}"
+    return msgspec.structs.replace(event_record(outcome, message, about), about=about["id"], by=by)
 
 
 def encode_records(records: list[Record]) -> bytes:

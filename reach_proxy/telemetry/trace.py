@@ -19,7 +19,8 @@ def timeline(record: Record) -> list[JsonObject]:
         place = f"{tried.target} at {tried.endpoint}" if tried.endpoint else tried.target
         never_left = "" if tried.sent or tried.outcome == "not sent" else ", never left"
         reason = f"{place}: {tried.outcome} after {tried.ms:.1f} ms{never_left}"
-        events.append({"stage": "attempt", "at_ms": tried.start_ms, "ms": tried.ms, "reason": reason, "number": number})
+        facts = {"at_ms": tried.start_ms, "ms": tried.ms, "outcome": tried.outcome, "reason": reason, "number": number}
+        events.append({"stage": "attempt", **facts})
     return sorted(events, key=lambda event: event["at_ms"])
 
 

@@ -12,12 +12,13 @@ from __future__ import annotations
 import logging
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
 from reach_proxy.config.audit import AuditSettings
 from reach_proxy.state.database import open_database
-from reach_proxy.telemetry.record import Record
+from reach_proxy.telemetry.record import Record, encode_records
 
 FILE_NAME = "audit.db"
 PAGE_BYTES = 16_384
@@ -64,6 +65,13 @@ def append(database: sqlite3.Connection, batches: Sequence[tuple[list[Record], b
             database.execute("INSERT INTO details VALUES (?, ?)", (first, lines))
             _insert_calls(database, first, records)
             following = first + len(records)
+
+
+def append_one(state_dir: Path, record: Record) -> None:
+    """For a command, which does not know the gateway's retention and so must drop nothing."""
+    records = [record]
+    with closing(open_file(state_dir)) as database:
+        append(database, [(records, encode_records(records))])
 
 
 def _insert_calls(database: sqlite3.Connection, seq: int, records: list[Record]) -> None:

@@ -129,8 +129,9 @@ class Reader:
         if line:
             record = _decoder.decode(line)
         else:
-            facts = dict(zip(_SUMMARY, summary, strict=True), user=user, session=session, cost=cost and Decimal(cost))
-            record = Record(**facts, steps=[], attempts=[], dropped=[])
+            facts = dict(zip(_SUMMARY, summary, strict=True))
+            record = Record(**facts, steps=[], attempts=[], dropped=[], user=user, session=session)
+            record.cost = Decimal(cost) if cost else None
         return {"seq": seq, **described(record), "detailed": bool(line)}
 
     def _line_of(self, seq: int) -> bytes | None:
