@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from reach_proxy.faces.admin import api, probes
+from reach_proxy.faces.admin import api, console, probes
 
 if TYPE_CHECKING:
     from reach_proxy.faces.service import Service
@@ -15,5 +15,6 @@ if TYPE_CHECKING:
 def admin_application(service: Service) -> web.Application:
     application = web.Application()
     application.add_routes(probes.routes(service))
+    application.add_routes(console.routes(service.pipeline))
     application.add_subapp("/api", api.application(service.pipeline))
     return application

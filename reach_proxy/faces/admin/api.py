@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from reach_proxy.call import Failure
-from reach_proxy.faces.admin import decisions
+from reach_proxy.faces.admin import calls, decisions, targets, trials
 from reach_proxy.faces.admin.exchange import PIPELINE, json_response
 from reach_proxy.gateway import Pipeline
 from reach_proxy.state import StoreError
@@ -17,7 +17,8 @@ from reach_proxy.state import StoreError
 def application(pipeline: Pipeline) -> web.Application:
     api = web.Application(middlewares=[_guard])
     api[PIPELINE] = pipeline
-    api.add_routes(decisions.routes)
+    for part in (calls, decisions, targets, trials):
+        api.add_routes(part.routes)
     return api
 
 
@@ -27,12 +28,16 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         token = request.app[PIPELINE].table.settings.admin.token
         if token is None:
             raise Failure("forbidden", "The admin API is off, because 'admin.token' is not set.")
-        given = request.headers.get("Authorization", "").encode(errors="replace")
-        if not hmac.compare_digest(given, f"Bearer {token}".encode()):
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(
+            given.strip().encode(errors="replace"), token.encode()
+        ):
             raise Failure("unauthenticated", "Send 'admin.token' as the bearer token.")
         return await handler(request)
+    except web.HTTPRequestEntityTooLarge:
+        failure = Failure.too_large("The request's body", request.client_max_size)
     except StoreError as error:
-        failure = Failure("unavailable", f"The store cannot be used: {error}.")
+        failure = Failure("unavailable", f"The state cannot be used: {error}.")
     except Failure as refusal:
         failure = refusal
     return json_response({"error": failure.as_json()}, failure.status)
