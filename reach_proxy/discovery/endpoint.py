@@ -34,6 +34,10 @@ class Source(ABC):
 
     known: tuple[Endpoint, ...] = ()
     """The latest answer, which calls use without waiting. A change replaces the tuple."""
+    is_stale = False
+    """The latest look-up failed, so `known` is the last good answer."""
+    failures = 0
+    """How many look-ups have failed."""
 
     @abstractmethod
     async def look_up(self) -> tuple[Endpoint, ...]:
