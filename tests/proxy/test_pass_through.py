@@ -52,7 +52,8 @@ async def test_only_hop_by_hop_and_our_own_headers_change(through):
     proxy, api = await through(
         lambda seen: seen.send(b"x", kind=None, headers={"X-Name": "caf\xe9", "X-AR-Route": "lie"})
     )
-    head = b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: X-Hop\r\nX-Hop: 1\r\nX-AR-Tags: a\r\nX-Latin: \xe9\r\nX-Two: 1\r\nX-Two: 2"
+    head = b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: X-Hop\r\nX-Hop: 1\r\nX-AR-Tags: a\r\n"
+    head += b"X-Latin: \xe9\r\nX-Two: 1\r\nX-Two: 2"
     reader, writer = await raw(proxy, head + b"\r\n\r\n")
     lines = (await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")
     writer.close()

@@ -1,0 +1,93 @@
+"""The write record, on a fake clock."""
+
+import asyncio
+
+import pytest
+
+from tests.support.simulation import ERROR, HANG, REFUSE, RESET, Act, simulate, simulated, two_targets
+
+WRITE = two_targets("budget_ms: 2000, retries: 3, fallback: [backup]")
+
+
+@pytest.mark.parametrize("act", [HANG, RESET, ERROR, Act("lose")])
+def test_a_write_in_doubt_is_never_repeated_until_its_hold_passes(act):
+    async def scenario(world):
+        world.scripts["main"] = act
+        first, seconds = await world.call(params={"a": 1})
+        assert (first.error.code, first.error.retryable, seconds <= 2) == ("outcome_unknown", False, True)
+        world.scripts["main"] = Act()
+        world.received.clear()
+        await asyncio.sleep(590)
+        for key in (None, "a new key"):
+            again, _ = await world.call(params={"a": 1}, idempotency_key=key)
+            assert (again.error.code, again.source, again.meta["original_id"]) == (
+                "outcome_unknown",
+                "replay",
+                first.meta["id"],
+            )
+        assert world.received == []
+        assert await world.code(params={"a": 2}) == "live"
+
+        await asyncio.sleep(11)
+        assert await world.code(params={"a": 1}) == "live"
+        await asyncio.sleep(30 * 86400)
+        assert [write["id"] for write in await world.pipeline.ledger.unknown()] == [first.meta["id"]]
+
+    simulate(WRITE, scenario)
+
+
+@simulated(WRITE)
+async def test_settling_releases_the_hold_and_the_key(world):
+    world.scripts["main"] = RESET
+    result, _ = await world.call(idempotency_key="k")
+    world.scripts["main"] = Act()
+    assert await world.pipeline.ledger.settle("another") is None
+    assert await world.pipeline.ledger.settle(result.meta["id"])
+    assert (await world.code(idempotency_key="k"), await world.pipeline.ledger.unknown()) == ("live", [])
+
+
+@simulated(WRITE)
+async def test_it_moves_on_only_when_it_never_left_and_then_spends_no_key(world):
+    world.scripts.update(main=REFUSE, backup=REFUSE)
+    assert await world.code(idempotency_key="k") == "unavailable"
+    world.scripts.update(main=Act(status=429), backup=Act())
+    assert (await world.code(idempotency_key="k"), world.targets_reached()) == ("unavailable", ["main"])
+    world.scripts["main"] = REFUSE
+    assert await world.code(params={"other": 1}, idempotency_key="k") == "fallback"
+
+
+@simulated(WRITE)
+async def test_a_key_replays_its_outcome_for_a_day_within_its_user(world):
+    first, _ = await world.call(params={"a": 1}, idempotency_key="k")
+    await asyncio.sleep(86_000)
+    again, _ = await world.call(params={"a": 1}, idempotency_key="k")
+    assert (again.source, again.data, len(world.received)) == ("replay", first.data, 1)
+    assert await world.code(params={"a": 2}, idempotency_key="k") == "key_reused"
+    assert await world.code(params={"a": 1}, idempotency_key="k", user="someone") == "live"
+    await asyncio.sleep(500)
+    assert await world.code(params={"a": 2}, idempotency_key="k") == "live"
+
+
+@simulated(WRITE)
+async def test_a_rejection_is_replayed_by_its_key(world):
+    world.scripts["main"] = Act(status=400)
+    assert [await world.code(idempotency_key="k") for _ in range(2)] == ["rejected"] * 2
+    assert world.targets_reached() == ["main"]
+
+
+@simulated(WRITE)
+async def test_identical_writes_are_one_while_running_and_two_once_answered(world):
+    assert sorted(await asyncio.gather(*(world.code() for _ in range(5)))) == ["in_progress"] * 4 + ["live"]
+    assert (await world.code(), len(world.received)) == ("live", 2)
+
+
+@simulated(WRITE)
+async def test_a_write_outlives_its_caller_and_the_repeat_collects_its_answer(world):
+    world.scripts["main"] = Act(seconds=1)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(world.call(), 0.5)
+    assert await world.code() == "in_progress"
+    await asyncio.sleep(1)
+    collected, _ = await world.call()
+    assert (collected.source, collected.data["number"], len(world.received)) == ("replay", 1, 1)
+    assert await world.code() == "live"
