@@ -312,6 +312,8 @@ class Result:
     source: str | None = None
     meta: JsonObject = field(default_factory=dict)
     reply: Reply | None = None
+    pending: bool = False
+    """`data` only names a job that is still running, so the call's real answer has not been delivered."""
 
     @classmethod
     def of(cls, failure: Failure) -> Result:
@@ -320,6 +322,10 @@ class Result:
     @property
     def success(self) -> bool:
         return self.error is None
+
+    @property
+    def status(self) -> int:
+        return self.error.status if self.error else 202 if self.pending else 200
 
     def describe(self, call: Call) -> None:
         """Completes `meta` with the facts of the call that this result answers."""

@@ -6,6 +6,8 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from reach_proxy.call import Call, Failure, Result
 from reach_proxy.compile import Table
@@ -25,6 +27,9 @@ from reach_proxy.telemetry.alerts import Alerts
 from reach_proxy.telemetry.audit.trail import Trail
 from reach_proxy.telemetry.recorder import Recorder
 from reach_proxy.values import TooDeep
+
+if TYPE_CHECKING:
+    from reach_proxy.policy.jobs import Jobs
 
 Respond = Callable[[Call, Result], Awaitable[None]]
 """Gives a result to the caller, and returns when all of it has gone. It raises if the caller did not get it."""
@@ -46,6 +51,14 @@ class Pipeline:
         self.cache = Cache(table.settings.limits.cache_bytes)
         self._rates = Rates(self.store)
         self._retiring: set[asyncio.Task[None]] = set()
+        self.extend: Callable[[Table], Table] = lambda table: table
+        """Adds to each new table the routes that nodes and services have registered."""
+
+    @cached_property
+    def jobs(self) -> Jobs:
+        from reach_proxy.policy.jobs import Jobs
+
+        return Jobs(self.store, self.ledger)
 
     async def _stages(self, call: Call, table: Table) -> Result:
         agent = await table.agents.identify(call, self.store)
@@ -67,12 +80,15 @@ class Pipeline:
 
         approval = table.settings.approval if needs_approval(call, route) else None
         if approval or call.effect == "write":
-            return await self.ledger.once(call, route, approval, self._fetch)
-        return await self._fetch(call)
+            result = await self.ledger.once(call, route, approval, self._fetch)
+        else:
+            result = await self._fetch(call)
+        return await self.jobs.follow(call, result, table.router) if route.settings.poll else result
 
     def _fetch(self, call: Call) -> Awaitable[Result]:
         assert call.route is not None
-        return self.cache.through(call, call.route, deliver) if call.route.settings.cache else deliver(call)
+        send = self.jobs.start if call.route.settings.poll else deliver
+        return self.cache.through(call, call.route, send) if call.route.settings.cache else send(call)
 
     async def _understand(self, call: Call, table: Table) -> Route:
         await text_in(call, table.settings.limits.request_bytes)
@@ -89,7 +105,7 @@ class Pipeline:
             result = await self._answer(call)
             if respond:
                 await respond(call, result)
-            delivered = True
+            delivered = not result.pending
         except Failure as broken_stream:
             assert result is not None
             result.error = broken_stream
@@ -111,7 +127,7 @@ class Pipeline:
         if route := call.route:
             if result.error and route.mask:
                 route.mask.hide_in(result.error, call.params)
-            if route.reply and result.source and not result.error:
+            if route.reply and result.source and not (result.error or result.pending):
                 add_reply(call, route, result)
         if self.table.settings.alerts:
             await self.alerts.answered(call, result, self.table.settings)
@@ -152,7 +168,7 @@ class Pipeline:
 
     def replace_table(self, table: Table) -> None:
         """Calls keep the table that they started with, and what only that table used closes after them."""
-        old, self.table = self.table, table
+        old, self.table = self.table, self.extend(table)
         task = asyncio.create_task(self._retire(old, set(self.recorder.live)))
         self._retiring.add(task)
         task.add_done_callback(self._retiring.discard)

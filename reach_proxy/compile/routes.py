@@ -79,6 +79,11 @@ class RouteCompiler:
                 self._problems.add_at(written, mistake.keys, f"{subject}: {mistake}")
             for key, warning in _warnings(route):
                 self._problems.warn(written, (key,), f"{subject}: {warning}")
+        if route and settings.poll:
+            from reach_proxy.compile.jobs import add_job
+
+            with self._problems.checking(written, subject, "poll"):
+                add_job(route, self._settings)
         return route if len(self._problems) == before else None
 
     def _target(self, name: str, must_exist: bool = True) -> Target | None:
@@ -138,7 +143,7 @@ class RouteCompiler:
         uses += [] if isinstance(route.approval, bool) else [(route.approval.names, ("requires_approval",))]
         for number, leg in enumerate(route.invoke.legs):
             login = leg.target.settings.auth and leg.target.settings.auth.login
-            names = leg.exchange.names - {login and login.param}
+            names = leg.exchange.names - {login and login.param, settings.poll and settings.poll.callback}
             uses.append(
                 (
                     names,

@@ -78,6 +78,11 @@ def compile_table(source: Source, overrides: Mapping[str, Any] | None = None, pr
         source, settings, discovery, previous.targets if previous and is_same_world else {}
     ).compile()
     routes = RouteCompiler(source, settings, targets).compile()
+    if any(route.job for route in routes):
+        from reach_proxy.compile.jobs import add_job_tool
+
+        with problems.checking(tree, ""):
+            settings = add_job_tool(routes, settings)
     with problems.checking(tree, ""):
         agents = Agents(settings, (host for route in routes for host in route.hosts))
     _check_across(source, settings, targets, routes)

@@ -108,7 +108,7 @@ class Poll(Model):
     interval_ms: Milliseconds = 500
     """The pause between status requests."""
     callback: str | None = None
-    """In place of polling: the param that carries a single-use URL, to which the target POSTs the result."""
+    """In place of polling, or beside it: the param that carries a single-use URL, to which the target POSTs the result."""
     expires_ms: Milliseconds = 86_400_000
     """How long the job can be asked after."""
 

@@ -23,6 +23,7 @@ from reach_proxy.config.fields import (
     Secret,
 )
 from reach_proxy.config.language import LanguageKeys
+from reach_proxy.config.routes import AsWritten
 from reach_proxy.config.telemetry import TelemetryKeys
 
 MIB = 1024 * 1024
@@ -93,7 +94,9 @@ class Registration(Model):
     token: Secret
     """The bearer token that they present. It must differ from `admin.token`."""
     allowed_addresses: Many[str] = ()
-    """Host patterns and CIDR ranges at which a service may register. Default: none."""
+    """Host patterns and CIDR ranges at which a service may register, each with an optional port. Default: none."""
+    overrides: dict[str, AsWritten] = Field(default_factory=dict)
+    """Route keys, such as `mask` or `requires_approval`, for the registered routes whose ids match a pattern."""
 
 
 class Settings(AuditKeys, LanguageKeys, TelemetryKeys):

@@ -50,7 +50,8 @@ async def deliver(call: Call) -> Result:
         result = await pursue(call, legs[0], is_last=True)
     else:
         result = await _overlapping(call, legs)
-    result.source = result.source or "live"
+    # A target that is itself a gateway may say that its answer was cached, stale or replayed.
+    result.source = result.meta.pop("source", None) or result.source or "live"
     return result
 
 
@@ -60,7 +61,7 @@ async def _in_turn(call: Call, legs: Sequence[Leg]) -> Result:
         try:
             result = await pursue(call, leg, is_last=leg is legs[-1])
         except Failure as failure:
-            if failure.leaves_doubt:
+            if failure.leaves_doubt and failure.code != "outcome_unknown":
                 raise unknown_outcome(failure) from failure
             if failure.sent or not failure.transient or leg is legs[-1] or call.budget.spent:
                 raise

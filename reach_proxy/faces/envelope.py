@@ -77,8 +77,7 @@ def _add_advice(headers: CIMultiDict[str], failure: Failure) -> None:
 
 
 async def send_envelope(responder: Responder, call: Call, result: Result) -> None:
-    status = result.error.status if result.error else 200
-    await responder.send_json(status, result.envelope(), add_facts(CIMultiDict(), call, result))
+    await responder.send_json(result.status, result.envelope(), add_facts(CIMultiDict(), call, result))
 
 
 async def send_failure(responder: Responder, failure: Failure) -> None:

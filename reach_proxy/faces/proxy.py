@@ -28,7 +28,8 @@ async def _respond(responder: Responder, call: Call, result: Result) -> None:
     shaper = next((leg.shaper for leg in legs if leg.target.name == result.target), legs[0].shaper)
     settings = legs[0].shaper.settings
     if result.error is None:
-        status, body = settings.status, result.envelope() if settings.envelope else result.data
+        status = result.status if result.pending else settings.status
+        body = result.envelope() if settings.envelope else result.data
     else:
         disguise = shaper.disguise(result.error, call.params) or legs[0].shaper.disguise(result.error, call.params)
         status, body = disguise or (result.error.status, None)

@@ -83,6 +83,8 @@ class Agents:
         return agent
 
     def _in_process(self, call: Call) -> Agent:
+        if call.agent:
+            return call.agent
         if call.agent_name is None:
             return self._keyless or self._local
         if call.agent_name not in self.by_name:

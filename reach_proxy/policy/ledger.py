@@ -93,7 +93,7 @@ class Ledger:
                     "key_reused", "This Idempotency-Key was used for a call with other arguments. Use a new key."
                 )
             if record.state == "done":
-                await self._release_after_replay(call, record)
+                await self.release_when_answered(call, record.fingerprint, record.id)
             return self._replay(call, record), None, None
         slot, now = WRITES + draft.fingerprint, self._store.clock()
         if (stored := await self._store.get(slot)) is None:
@@ -223,11 +223,11 @@ class Ledger:
         if not is_unknown:
             self._release_when_delivered(call, record, stored)
 
-    async def _release_after_replay(self, call: Call, record: WriteRecord) -> None:
-        """A replay by key also delivers the answer that an identical call would otherwise still be held for."""
-        if stored := await self._store.get(WRITES + record.fingerprint):
+    async def release_when_answered(self, call: Call, fingerprint: str, write_id: str) -> None:
+        """A replay by key, or a job's result, also delivers the answer that identical calls are still held for."""
+        if stored := await self._store.get(WRITES + fingerprint):
             held = read_record(stored)
-            if held.id == record.id and held.state == "done":
+            if held.id == write_id and held.state == "done":
                 self._release_when_delivered(call, held, stored)
 
     def _release_when_delivered(self, call: Call, record: WriteRecord, stored: bytes) -> None:

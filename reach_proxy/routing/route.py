@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from reach_proxy.call import READ_METHODS, Call, Effect, HttpRequest
 from reach_proxy.config.problems import under
@@ -15,6 +16,9 @@ from reach_proxy.mapping.params import ParamSchema, object_schema
 from reach_proxy.mapping.template import Text
 from reach_proxy.routing.paths import Pattern
 from reach_proxy.values import JsonObject, digest
+
+if TYPE_CHECKING:
+    from reach_proxy.delivery.jobs import JobPlan
 
 
 def host_of(request: HttpRequest) -> str:
@@ -32,6 +36,7 @@ class Route:
         self.forward = forward
         """For calls that are an HTTP request."""
         self.mask = mask
+        self.job: JobPlan | None = None
         match = settings.match
         with under("match", "path"):
             self.pattern = Pattern(match.path) if match.path else None
