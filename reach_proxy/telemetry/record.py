@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 from decimal import Decimal
 
@@ -126,9 +125,16 @@ def encode_records(records: list[Record]) -> bytes:
     try:
         return _encode_lines(records)
     except UnicodeEncodeError:
-        mended = json.dumps(msgspec.to_builtins(records), ensure_ascii=False).encode(errors="replace")
-        records[:] = msgspec.json.decode(mended, type=list[Record])
+        records[:] = msgspec.convert(_mended(msgspec.to_builtins(records, builtin_types=[Decimal])), list[Record])
         return _encode_lines(records)
+
+
+def _mended(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {_mended(name): _mended(item) for name, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_mended(item) for item in value]
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def _ms(seconds: float) -> float:
@@ -137,7 +143,10 @@ def _ms(seconds: float) -> float:
 
 def _params(call: Call) -> Json:
     if call.route:
-        return params_for_people(call, call.route, _MAX_PARAMS_BYTES)
+        try:
+            return params_for_people(call, call.route, _MAX_PARAMS_BYTES)
+        except (TypeError, ValueError, RecursionError):
+            return {"_omitted": "they are not JSON"}
     # Without a route there is no telling which values must be masked.
     if call.request:
         return {"_request": shorten(f"{call.request.method} {readable(call.request.path)}", 500)}

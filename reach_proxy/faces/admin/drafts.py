@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import re
 import textwrap
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -20,10 +21,12 @@ from reach_proxy.config.problems import Mistake, Problems
 from reach_proxy.config.reader import read_yaml
 from reach_proxy.config.tree import Items, Place, Section
 from reach_proxy.gateway import Pipeline
+from reach_proxy.mapping.mask import HIDDEN, Secrets
 from reach_proxy.policy.cache import Cache
 from reach_proxy.routing.route import Route
 
 _NAME = "draft"
+_DOCUMENT_MARKS = re.compile(r"^(?:---|\.\.\.)(?:\s|$)", re.MULTILINE)
 _SHAPE = "a draft is one route, a list of routes, or 'routes:' and a list; it cannot define targets or settings"
 
 
@@ -49,6 +52,8 @@ async def drafted(pipeline: Pipeline, text: str) -> AsyncIterator[Draft]:
         warnings = [warning for warning in table.warnings if warning.startswith(f"{_NAME}:")]
         if "${" in text:
             warnings.append(f"{_NAME}: ${{...}} stays as it is written here; it is filled in once the file is loaded")
+        if HIDDEN in text:
+            warnings.append(f"{_NAME}: {HIDDEN} stands for a credential; write a ${{...}} reference in its place")
         yield Draft(trial, [table.router.by_id[route["id"]] for route in written], warnings, as_file)
     finally:
         await table.close(keep=running)
@@ -60,7 +65,7 @@ def _read(text: str) -> tuple[list[Section], str]:
     documents = read_yaml(text.encode(), Path(_NAME), problems)
     problems.raise_if_any()
     written = documents[0] if len(documents) == 1 else None
-    body = textwrap.indent(text.lstrip("\n").removeprefix("---\n"), "  ")
+    body = textwrap.indent(_DOCUMENT_MARKS.sub("", text).lstrip("\n"), "  ")
     if isinstance(written, Section) and written.keys() == {"routes"}:
         written, as_file = written["routes"], text
     elif isinstance(written, Section) and written.keys().isdisjoint(("routes", "targets")):
@@ -99,11 +104,19 @@ def as_written(table: Table, route: Route) -> str | None:
         return None
     for node in nodes:
         if _value_of(node, "id") == route.id:
-            text: str = yaml.serialize(node, allow_unicode=True, width=120)
             for leg in route.invoke.legs:
-                text = leg.secrets.scrub_text(text)
-            return text
+                _scrub(node, leg.secrets)
+            return str(yaml.serialize(node, allow_unicode=True, width=120))
     return None
+
+
+def _scrub(node: yaml.Node, secrets: Secrets) -> None:
+    if isinstance(node, yaml.ScalarNode):
+        if (scrubbed := secrets.scrub_text(node.value)) != node.value:
+            node.tag, node.value = "tag:yaml.org,2002:str", scrubbed
+        return
+    for child in node.value:
+        _scrub(child[1] if isinstance(node, yaml.MappingNode) else child, secrets)
 
 
 def _route_nodes(content: bytes) -> list[yaml.Node]:

@@ -38,7 +38,8 @@ def moment_of(text: Any) -> float:
     elif re.fullmatch(r"0|[0-9]{9,11}(?:\.[0-9]+)?", text):
         return float(text)
     try:
-        return datetime.fromisoformat(text).timestamp()
+        # The + of a zone arrives as a space when it is not escaped in a query.
+        return datetime.fromisoformat(re.sub(r"(T[0-9:.]+) (?=[0-9])", r"\1+", text)).timestamp()
     except (ValueError, OverflowError):
         raise ValueError("should be a time ago such as 15m, 2h or 7d, or a date such as 2027-01-31T09:00Z") from None
 

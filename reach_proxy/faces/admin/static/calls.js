@@ -21,7 +21,7 @@ export function callsView() {
   const table = h("table", {}, h("thead", {}, h("tr", {}, COLUMNS.map((name) => h("th", {}, name)))), running, ended);
   let chosen = null;
   let loads = 0;
-  let usageAt = 0;
+  let usageDue = 0;
 
   async function load() {
     const wanted = Object.fromEntries(inputs.map((input) => [input.name, input.value.trim()]));
@@ -42,9 +42,11 @@ export function callsView() {
   }
 
   async function loadUsage() {
-    if (Date.now() - usageAt < USAGE_EVERY_MS && usage.children.length) return;
-    usageAt = Date.now();
+    const began = Date.now();
+    if (began < usageDue && usage.children.length) return;
     show(usage, (await get("usage", { since: "1h" })).agents.slice(0, MOST_TILES).map(tile));
+    // On a busy gateway the sums take long, and an open console must not cost it much.
+    usageDue = Date.now() + Math.max(USAGE_EVERY_MS, 50 * (Date.now() - began));
   }
 
   function choose(call) {

@@ -73,6 +73,8 @@ export const status = (word) => pill(word, toneOf(word));
 export function action(place, work) {
   return async (event) => {
     event.preventDefault();
+    // The second half of a double click could land on the approval that has moved up in place of the first.
+    if (event.detail > 1) return;
     const button = event.submitter ?? event.currentTarget;
     button.disabled = true;
     try {

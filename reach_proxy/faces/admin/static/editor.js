@@ -7,7 +7,6 @@ import { callerFields, offer, typedJson } from "./trial.js";
 
 const template = (target) => `id: new_route
 description: What a model reads when it chooses a tool.
-effect: read
 params:
   required: [id]
   properties:
