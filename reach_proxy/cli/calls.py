@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, SupportsFloat, TypeVar
 
 import typer
 
@@ -130,8 +130,8 @@ def _following(state_dir: Path, wanted: Filter, backlog: int) -> Iterator[JsonOb
         time.sleep(_FOLLOW_SECONDS)
 
 
-def _local_time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds):%F %T}"
+def _local_time(seconds: SupportsFloat) -> str:
+    return f"{datetime.fromtimestamp(float(seconds)):%F %T}"
 
 
 def _cells(call: JsonObject) -> list[str]:
