@@ -1,0 +1,143 @@
+"""Scores a text against every route at once, with no model.
+
+Words are weighed by BM25. Pieces of words are weighed half by BM25 and half by the cosine to the route's centroid.
+All of that is folded into one weight for each term and route, so a search only adds.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from array import array
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple, TypeAlias
+
+from reach_proxy.routing.language.terms import FUNCTIONAL, Terms, terms_of
+
+Vector: TypeAlias = dict[str, float]
+Document: TypeAlias = Sequence[tuple[float, Vector]]
+
+_WORDS_SHARE = 0.4
+_SATURATION, _LENGTH_EFFECT = 1.0, 0.4
+_IMAGINED_ROUTES = 20
+"""A few routes cannot show which words are common, so rarity is counted as if there were this many more."""
+_IMAGINED_WITH_FUNCTION_WORD = 6
+_RARITY_POWER = 0.85
+_UNIT = 2**13
+"""Packed weights are whole numbers of these parts, which leaves 32 bits room for a score of 64."""
+
+
+class Passage(NamedTuple):
+    """Some text about a route, and how much it counts."""
+
+    text: str
+    weight: float = 1
+    function_weight: float = 1
+    """Function words tell much in an example, and little in a description."""
+
+
+class Index:
+    def __init__(self, routes: Sequence[Sequence[Passage]]) -> None:
+        read = [[(each.weight, terms_of(each.text, each.function_weight)) for each in route] for route in routes]
+        self._size = len(routes)
+        self._words = _Postings([[(weight, terms.words) for weight, terms in route] for route in read], 0)
+        self._pieces = _Postings([[(weight, terms.pieces) for weight, terms in route] for route in read], 0.5)
+
+    def scores(self, terms: Terms) -> list[float]:
+        """One for each route: 0 with nothing in common, and seldom above 1."""
+        scores = [0.0] * self._size
+        self._words.add_to(scores, terms.words, _WORDS_SHARE)
+        self._pieces.add_to(scores, terms.pieces, 1 - _WORDS_SHARE)
+        return scores
+
+
+class _Postings:
+    def __init__(self, documents: Sequence[Document], centroid_share: float) -> None:
+        self._size = len(documents)
+        totals = [_sum(document) for document in documents]
+        self._rarity = {term: self._rarity_of(term, spread) for term, spread in _spreads(totals).items()}
+        self._routes: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        for number, (document, weights) in enumerate(zip(documents, _bm25(totals), strict=True)):
+            centroid = self._centroid(document) if centroid_share else {}
+            for term, weight in weights.items():
+                blend = (1 - centroid_share) * weight + centroid_share * centroid.get(term, 0)
+                self._routes[term].append((number, blend))
+        common = [term for term, routes in self._routes.items() if len(routes) > 8 + self._size / 32]
+        self._packed = {term: self._pack(self._routes.pop(term)) for term in common}
+
+    def add_to(self, scores: list[float], counts: Vector, share: float) -> None:
+        packed = 0
+        for term, weight in self._unit(counts).items():
+            weight *= share
+            if term in self._packed:
+                packed += self._packed[term] * round(weight * _UNIT)
+            for number, its_weight in self._routes.get(term, ()):
+                scores[number] += weight * its_weight
+        for number, total in enumerate(array("I", packed.to_bytes(4 * self._size, sys.byteorder))):
+            scores[number] += total / _UNIT**2
+
+    def _pack(self, routes: list[tuple[int, float]]) -> int:
+        """A common term's weights as one integer with 32 bits for each route, so that one addition serves them all."""
+        lanes = array("I", bytes(4 * self._size))
+        for number, weight in routes:
+            lanes[number] = round(weight * _UNIT)
+        return int.from_bytes(lanes, sys.byteorder)
+
+    def _rarity_of(self, term: str, spread: float) -> float:
+        spread += _IMAGINED_WITH_FUNCTION_WORD * term.startswith(FUNCTIONAL)
+        return math.pow(math.log((self._size + _IMAGINED_ROUTES + 1) / (spread + 0.5)) + 0.3, _RARITY_POWER)
+
+    def _unit(self, counts: Vector) -> Vector:
+        """Terms that no route has still count towards the length, which is what makes a stray request score low."""
+        rarity = self._rarity
+        return _normalised(
+            {term: _damped(count) * (rarity.get(term) or self._rarity_of(term, 1)) for term, count in counts.items()}
+        )
+
+    def _centroid(self, document: Document) -> Vector:
+        centroid: Vector = defaultdict(float)
+        for weight, counts in document:
+            for term, value in self._unit(counts).items():
+                centroid[term] += weight * value
+        return _normalised(centroid)
+
+
+def _damped(count: float) -> float:
+    return count if count <= 1 else 1 + math.log(count)
+
+
+def _normalised(vector: Vector) -> Vector:
+    length = math.hypot(*vector.values())
+    return {term: value / length for term, value in vector.items()}
+
+
+def _sum(document: Document) -> Vector:
+    total: Vector = defaultdict(float)
+    for weight, counts in document:
+        for term, count in counts.items():
+            total[term] += weight * _damped(count)
+    return total
+
+
+def _spreads(totals: Sequence[Vector]) -> Vector:
+    """Over how many routes each term is spread. One that a route uses often and others once is still nearly its own."""
+    counts = defaultdict(list)
+    for total in totals:
+        for term, count in total.items():
+            counts[term].append(count)
+    return {term: (sum(each) / math.hypot(*each)) ** 2 for term, each in counts.items()}
+
+
+def _bm25(totals: Sequence[Vector]) -> list[Vector]:
+    """Scaled so that the average route's vector has length 1, which lets one threshold serve any set of routes."""
+    if not any(totals):
+        return list(totals)
+    average = fmean(sum(total.values()) for total in totals)
+    vectors = []
+    for total in totals:
+        half_at = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * sum(total.values()) / average)
+        vectors.append({term: count / (count + half_at) for term, count in total.items()})
+    length = fmean(math.hypot(*vector.values()) for vector in vectors)
+    return [{term: value / length for term, value in vector.items()} for vector in vectors]

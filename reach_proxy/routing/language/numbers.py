@@ -1,0 +1,87 @@
+"""Numbers in a sentence: in digits, in Chinese numerals or in English words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from reach_proxy.routing.language.phrases import Span
+
+_DIGITS = dict(zip("零一二三四五六七八九〇两幺", (*range(10), 0, 2, 1), strict=True))
+_UNITS = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8}
+_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_WORDS = {word: number for number, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())}
+_WORDS |= {word: 10 * number for number, word in enumerate(_TENS.split(), 2)}
+_SCALES = {"hundred": 100, "thousand": 1000, "million": 10**6}
+
+CHINESE_NUMERAL = f"[{''.join(_DIGITS)}十][{''.join(_DIGITS | _UNITS)}]{{0,19}}"
+_ENGLISH_WORD = f"(?:{'|'.join(_WORDS)})"
+_NUMBER = re.compile(
+    rf"""(?P<minus> (?<![0-9a-z])- | 负 | 零下 | \bminus\ )?
+        (?: (?<![0-9a-z_.:/])(?<![0-9a-z]-)
+            (?P<digits> (?:[0-9]{{1,3}}(?:,[0-9]{{3}}){{1,9}} | [0-9]{{1,30}}) (?:\.[0-9]{{1,30}})? )
+            (?![0-9]|[-.:/][0-9]) (?P<scale> [百千万亿] | \ (?:{"|".join(_SCALES)})\b )?
+          | (?<!星期)(?<!礼拜)(?<!周)(?P<chinese> {CHINESE_NUMERAL} ) (?:点(?P<fraction>[{"".join(_DIGITS)}]+))?
+          | \b(?P<english> {_ENGLISH_WORD}
+                (?:[ -](?:{_ENGLISH_WORD}|(?:{"|".join(_SCALES)})(?:\ and(?=\ {_ENGLISH_WORD}\b))?)\b){{0,12}} )\b )
+        (?P<half> 个半 | (?=(?:[天年分]|小时)半) )?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_MEASURE = re.compile("[个件条张份次位名台本页天周月年元块岁度秒分小米斤笔只箱瓶人号楼层]")
+_NOT_A_COUNT = re.compile("一[下些点直起共样般定切]|十分(?!钟)|零件|两者")
+
+
+class Number(NamedTuple):
+    value: int | Decimal
+    span: Span
+    is_certain: bool
+    """False for what may as well be an article or part of a name, such as "one", 一个 or the 三 of 三亚."""
+
+
+def numbers_in(text: str) -> Iterator[Number]:
+    for found in _NUMBER.finditer(text):
+        if found["digits"]:
+            scale = (_UNITS | _SCALES).get((found["scale"] or "").strip().lower(), 1)
+            value, is_certain = Decimal(found["digits"].replace(",", "")), True
+            value = value * scale if scale > 1 else value
+        elif numeral := found["chinese"]:
+            if _NOT_A_COUNT.match(text, found.start("chinese")):
+                continue
+            value = Decimal(f"{chinese_number(numeral)}.{spelled_digits(found['fraction'] or '')}")
+            is_certain = len(found[0]) > 1 or (numeral != "一" and _MEASURE.match(text, found.end()) is not None)
+        else:
+            value, is_certain = Decimal(_english_number(found["english"])), found["english"].lower() != "one"
+        if found["half"] is not None:
+            value += Decimal("0.5")
+        value = value.copy_negate() if found["minus"] else value
+        yield Number(int(value) if value == value.to_integral_value() else value, found.span(), is_certain)
+
+
+def spelled_digits(numeral: str) -> str:
+    return "".join(str(_DIGITS[character]) for character in numeral)
+
+
+def chinese_number(numeral: str) -> int:
+    """Reads 一百零五 as 105, 一百五 as 150 and 二零二五 as 2025."""
+    if _UNITS.keys().isdisjoint(numeral):
+        return int(spelled_digits(numeral))
+    unit = next(unit for unit in reversed(_UNITS) if unit in numeral)
+    before, _, after = numeral.partition(unit)
+    rest = chinese_number(after or "零") * (_UNITS[unit] // 10 if after in _DIGITS else 1)
+    return (chinese_number(before or "一") or 1) * _UNITS[unit] + rest
+
+
+def _english_number(words: str) -> int:
+    total = group = 0
+    for word in re.split("[ -]", words.lower()):
+        if word == "hundred":
+            group *= 100
+        elif word in _SCALES:
+            total, group = total + group * _SCALES[word], 0
+        elif word in _WORDS:
+            follows_on = group % 100 == 0 or (group % 100 >= 20 and group % 10 == 0 and _WORDS[word] < 10)
+            group = group + _WORDS[word] if follows_on else int(f"{group}{_WORDS[word]}")
+    return total + group
