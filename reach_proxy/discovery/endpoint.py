@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
 
 from yarl import URL
 
@@ -10,7 +12,7 @@ from yarl import URL
 class Endpoint:
     """`url` gives the scheme, the name for `Host` and TLS, and the base path. `host` and `port` are what is dialled."""
 
-    __slots__ = ("authority", "host", "key", "label", "port", "priority", "url", "weight")
+    __slots__ = ("authority", "certificate", "host", "key", "label", "port", "priority", "url", "weight")
 
     def __init__(
         self, url: URL, host: str | None = None, port: int | None = None, priority: int = 0, weight: float = 1
@@ -27,6 +29,8 @@ class Endpoint:
         )
         self.key = f"{url.scheme}://{self.authority}{url.raw_path}@{self.label}"
         """Endpoints with the same key share a breaker and connections."""
+        self.certificate: Mapping[str, Any] | None = None
+        """What it presented in the latest TLS handshake, as `ssl` describes it."""
 
 
 class Source(ABC):
