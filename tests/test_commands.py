@@ -23,11 +23,17 @@ def test_version_and_help():
 
 def test_check_lists_the_examples_routes():
     checked = json.loads(reach("check", "--json", cwd=ROOT).stdout)
-    assert (checked["ok"], checked["warnings"], [route["id"] for route in checked["routes"]]) == (True, [], EXAMPLE_TOOLS)
+    assert (checked["ok"], checked["warnings"], [route["id"] for route in checked["routes"]]) == (
+        True,
+        [],
+        EXAMPLE_TOOLS,
+    )
 
 
 @pytest.mark.parametrize("command", ["check", "serve"])
-@pytest.mark.parametrize(("config", "words"), [("rotes: []", "reach.yaml:1: unknown key"), ("listen: 0.0.0.0:1", "callers need keys")])
+@pytest.mark.parametrize(
+    ("config", "words"), [("rotes: []", "reach.yaml:1: unknown key"), ("listen: 0.0.0.0:1", "callers need keys")]
+)
 def test_a_bad_configuration_ends_with_its_cause_and_no_traceback(tmp_path, command, config, words):
     ran = reach(command, cwd=write_config(tmp_path, config))
     assert (ran.returncode, words in ran.stderr, "Traceback" in ran.stderr) == (1, True, False)
@@ -43,7 +49,10 @@ def test_the_schema_accepts_the_example_and_refuses_a_typo():
 
 async def test_probe_shows_the_exchange_and_sends_a_write_only_when_told(tmp_path, target):
     api = await target(lambda seen: seen.send({"raw": "\x1b[2Jreply"}))
-    routes = [{"id": effect, "target": "api", "effect": effect, "response": {"data": "{got: raw}"}} for effect in ("read", "write")]
+    routes = [
+        {"id": effect, "target": "api", "effect": effect, "response": {"data": "{got: raw}"}}
+        for effect in ("read", "write")
+    ]
     write_config(tmp_path, {"targets": {"api": {"address": api.url}}, "routes": routes})
 
     async def probe(intent, *flags):
@@ -67,12 +76,19 @@ async def test_a_wsdl_is_served_with_no_configuration_and_each_call_is_one_json_
     call = (await proxy.tool("erp_Refund", {})).meta["id"]
     await eventually(lambda: call in proxy.log)
     (line,) = (line for line in map(json.loads, proxy.log.splitlines()) if line.get("id") == call)
-    assert (line["agent"], line["route"], line["code"], line["status"]) == ("local", "erp_Refund", "invalid_params", 422)
+    assert (line["agent"], line["route"], line["code"], line["status"]) == (
+        "local",
+        "erp_Refund",
+        "invalid_params",
+        422,
+    )
 
 
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*pip, "install", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site", ROOT], check=True)
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site", ROOT], check=True
+    )
     ran = reach("demo", "--once", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path / "site")})
     assert (ran.returncode, ran.stderr) == (0, "")
     assert f"{tmp_path}/site/reach_proxy/example" in ran.stdout

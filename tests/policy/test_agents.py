@@ -62,7 +62,11 @@ async def test_without_agents_only_local_programs_may_call(guarded, headers, sta
 @pytest.mark.parametrize("headers", [{}, {"X-AR-Key": "wrong"}, {"Authorization": "Bearer admin-token"}])
 async def test_with_agents_a_key_is_needed(guarded, headers):
     proxy, api = await guarded()
-    replies = [await proxy.get("/x", headers), await proxy.get("/_reach/tools", headers), await proxy.tool("nothing", {}, headers)]
+    replies = [
+        await proxy.get("/x", headers),
+        await proxy.get("/_reach/tools", headers),
+        await proxy.tool("nothing", {}, headers),
+    ]
     assert ([reply.code for reply in replies], api.seen) == (["unauthenticated"] * 3, [])
 
 
@@ -84,7 +88,10 @@ async def test_the_loopback_agent_needs_no_key_but_a_wrong_one_is_refused(guarde
 async def test_scopes_bound_calls_lists_and_hints(guarded):
     proxy, api = await guarded()
     assert ((await proxy.tool("payroll", {}, SUPPORT)).code, api.seen) == ("forbidden", [])
-    assert [tool["name"] for tool in (await proxy.get("/_reach/tools", SUPPORT)).json["tools"]] == ["order_any", "order_mine"]
+    assert [tool["name"] for tool in (await proxy.get("/_reach/tools", SUPPORT)).json["tools"]] == [
+        "order_any",
+        "order_mine",
+    ]
     assert "payroll" not in (await proxy.tool("payrol", {}, SUPPORT)).error["message"]
 
 
@@ -105,7 +112,9 @@ async def test_bound_params_are_the_callers_own_and_hidden_from_the_model(guarde
     assert schema == {"type": "object", "properties": {"limit": {"type": "integer"}}}
 
 
-@pytest.mark.parametrize(("user", "params", "code"), [("ann", {"limit": "11"}, "forbidden"), ("ann", {}, "forbidden"), ("boss", {}, None)])
+@pytest.mark.parametrize(
+    ("user", "params", "code"), [("ann", {"limit": "11"}, "forbidden"), ("ann", {}, "forbidden"), ("boss", {}, None)]
+)
 async def test_allow_must_be_exactly_true(guarded, user, params, code):
     proxy, _ = await guarded()
     assert (await proxy.tool("order_mine", params, {**SUPPORT, "X-AR-User": user})).code == code
@@ -138,10 +147,14 @@ async def test_a_signature_covers_the_request_and_serves_once_even_across_a_rest
     assert "s behind the gateway's" in (await proxy.send("POST", "/x?a=1", b"body", late)).error["message"]
 
 
-@simulated(two_targets("effect: read, rate: 5/min", top="agents: {a: {key: a, rate: 3/10s}, b: {key: b, max_concurrency: 2}}"))
+@simulated(
+    two_targets("effect: read, rate: 5/min", top="agents: {a: {key: a, rate: 3/10s}, b: {key: b, max_concurrency: 2}}")
+)
 async def test_rates_and_concurrency(world):
     results = [(await world.call(agent_name="a"))[0] for _ in range(4)]
-    assert [result.error and (result.error.code, round(result.error.retry_after)) for result in results] == [None] * 3 + [("rate_limited", 10)]
+    assert [result.error and (result.error.code, round(result.error.retry_after)) for result in results] == [
+        None
+    ] * 3 + [("rate_limited", 10)]
 
     world.scripts["main"] = Act(seconds=10)
     assert await asyncio.gather(*(world.code(agent_name="b") for _ in range(3))) == ["live", "live", "rate_limited"]

@@ -30,7 +30,9 @@ def echo(seen):
     if mood == "gzip":
         seen.send(gzip.compress(text), headers={"Content-Encoding": "gzip", "X-Echo": told})
     elif mood in ("page", "text"):
-        seen.send(f"<title>{PHONE} {told}</title>".encode(), *((500, "text/html") if mood == "page" else (200, "text/plain")))
+        seen.send(
+            f"<title>{PHONE} {told}</title>".encode(), *((500, "text/html") if mood == "page" else (200, "text/plain"))
+        )
     elif mood == "events":
         seen.start_chunked()
         for piece in (b"data: " + text[:40], text[40:] + b"\n\n", b""):
@@ -63,7 +65,11 @@ def configuration(api):
 
 def spellings():
     for secret in (*PLANTED.values(), PHONE, CARD, PASSWORD):
-        yield from {secret.encode(), secret.replace("/", "\\/").encode(), secret.replace("/", "%2F").replace("+", "%2B").encode()}
+        yield from {
+            secret.encode(),
+            secret.replace("/", "\\/").encode(),
+            secret.replace("/", "%2F").replace("+", "%2B").encode(),
+        }
 
 
 async def test_no_planted_value_shows_in_replies_logs_metrics_traces_or_state(gateway_process, target):
@@ -82,7 +88,12 @@ async def test_no_planted_value_shows_in_replies_logs_metrics_traces_or_state(ga
         for again in range(2):
             keyed = {**KEY, "Idempotency-Key": f"{number}"}
             for tool in ("read", "write", "held"):
-                call = {"jsonrpc": "2.0", "id": again, "method": "tools/call", "params": {"name": tool, "arguments": params}}
+                call = {
+                    "jsonrpc": "2.0",
+                    "id": again,
+                    "method": "tools/call",
+                    "params": {"name": tool, "arguments": params},
+                }
                 await keep(f"{mood} {tool}", proxy.tool(tool, params, keyed))
                 await keep(f"{mood} {tool} by intent", proxy.send("POST", "/", params, {**keyed, "X-AR-Intent": tool}))
                 await keep(f"{mood} {tool} by MCP", proxy.send("POST", "/_reach/mcp", call, mcp))
@@ -94,7 +105,9 @@ async def test_no_planted_value_shows_in_replies_logs_metrics_traces_or_state(ga
 
     for mood in ("ok", "page"):
         request = json.dumps({"intent": "read", "params": {"mood": mood, "password": PASSWORD, "card": CARD}})
-        probed = await asyncio.to_thread(reach, "probe", "-r", request, "--state-dir", proxy.state_dir, cwd=proxy.folder, env=PLANTED)
+        probed = await asyncio.to_thread(
+            reach, "probe", "-r", request, "--state-dir", proxy.state_dir, cwd=proxy.folder, env=PLANTED
+        )
         assert "POST http://" in probed.stdout
         shown[f"probe {mood}"] = (probed.stdout + probed.stderr).encode()
     shown |= {f"{path.name} while running": path.read_bytes() for path in proxy.state_dir.iterdir()}
