@@ -21,7 +21,9 @@ _OWN_PATHS = "/_reach/"
 class Remote:
     """It connects on first use, and belongs to that event loop. It follows no redirect and repeats no POST."""
 
-    def __init__(self, url: str, key: str | None, signing_secret: str | None, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self, url: str, key: str | None, signing_secret: str | None, tls: ssl.SSLContext | None = None
+    ) -> None:
         """`url` is the gateway's, or that of any of its own paths. Raises `ValueError` for anything else."""
         parsed = URL(url if "://" in url else f"http://{url}")
         if parsed.scheme not in ("http", "https") or not parsed.host or parsed.user or parsed.password:
@@ -65,7 +67,9 @@ class Remote:
         """For a reply from something in front of the gateway, or in its place."""
         if status >= 500:
             return self.no_answer(f"something else answered with status {status}")
-        return Failure("unavailable", f"What answers at {self._base} is not a gateway (status {status}). Check the URL.")
+        return Failure(
+            "unavailable", f"What answers at {self._base} is not a gateway (status {status}). Check the URL."
+        )
 
     async def close(self) -> None:
         if self._session:

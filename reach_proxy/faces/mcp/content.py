@@ -17,7 +17,6 @@ WRAPPER = "result"
 """Structured content is an object, so any other value stands under this key."""
 
 
-
 def tool_result(result: Result) -> JsonObject:
     made = _failed(result.error) if result.error else _succeeded(result.data, result.meta.get("id"))
     if notes := " ".join(_notes(result.meta)):

@@ -33,8 +33,8 @@ from reach_proxy.gateway import Pipeline
 from reach_proxy.values import JsonObject, as_text, fold, shorten
 
 LIST_TTL_MS = 10_000
-FIRST_PROGRESS_SECONDS = 0.02
-LONGEST_SILENCE_SECONDS = 5
+PROGRESS_SECONDS = 2.0
+"""Progress turns an HTTP reply into an event stream, whose events some clients cap, so quick calls report none."""
 
 _SERVER = {"name": "reach-proxy", "title": "Reach Proxy", "version": __version__}
 _CAPABILITIES = {"tools": {"listChanged": False}}
@@ -168,12 +168,10 @@ async def _call_tool(pipeline: Pipeline, call: Call, message: Message, peer: Pee
 
 
 async def _report_progress(call: Call, token: object, peer: Peer) -> None:
-    """Says what a call waits for, each time that its age has doubled. Clients extend their timeouts on hearing it."""
-    pause = FIRST_PROGRESS_SECONDS
+    """Says what a call waits for. Clients extend their timeouts on hearing it."""
     while True:
-        await asyncio.sleep(pause)
+        await asyncio.sleep(PROGRESS_SECONDS)
         age = time.perf_counter() - call.started
-        pause = min(max(age, FIRST_PROGRESS_SECONDS), LONGEST_SILENCE_SECONDS)
         if call.agent is None:
             continue
         params = {"progressToken": token, "progress": round(age * 1000), "message": _waiting_for(call)}

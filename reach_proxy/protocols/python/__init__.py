@@ -1,0 +1,5 @@
+"""Python functions as a target."""
+
+from reach_proxy.protocols.python.protocol import Python
+
+__all__ = ["Python"]
