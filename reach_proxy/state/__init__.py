@@ -10,6 +10,10 @@ __all__ = ["Store", "StoreError", "open_store"]
 
 def open_store(settings: Settings) -> Store:
     """Nothing is touched until the first command."""
+    if settings.redis:
+        from reach_proxy.state.redis import RedisStore
+
+        return RedisStore(settings.redis)
     from reach_proxy.state.sqlite import SqliteStore
 
     return SqliteStore(settings.state_dir)
