@@ -177,7 +177,7 @@ class Awaited(Generic[ResultT]):
         future = self._replies[id_] = asyncio.get_running_loop().create_future()
         try:
             await send()
-            outcome = await future
+            outcome: ResultT | Failure = await future
         finally:
             del self._replies[id_]
         if isinstance(outcome, Failure):
