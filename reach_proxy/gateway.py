@@ -130,7 +130,7 @@ class Pipeline:
             if route.reply and result.source and not (result.error or result.pending):
                 add_reply(call, route, result)
         if self.table.settings.alerts:
-            await self.alerts.answered(call, result, self.table.settings)
+            self.alerts.answered(call, result, self.table.settings)
         result.describe(call)
         return result
 
@@ -186,6 +186,7 @@ class Pipeline:
         await asyncio.gather(*self._retiring, return_exceptions=True)
         await self.table.close()
         await self.ledger.close(1)
+        await self.alerts.close()
         await self.recorder.close()
         await self.webhooks.close()
         await self.store.close()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
+from reach_proxy.compile.alerts import check_alerts
 from reach_proxy.compile.routes import RouteCompiler
 from reach_proxy.compile.targets import TargetCompiler
 from reach_proxy.config.loader import Source
@@ -86,6 +87,7 @@ def compile_table(source: Source, overrides: Mapping[str, Any] | None = None, pr
     with problems.checking(tree, ""):
         agents = Agents(settings, (host for route in routes for host in route.hosts))
     _check_across(source, settings, targets, routes)
+    check_alerts(source, settings, routes)
     problems.raise_if_any()
     router = Router(routes, settings.limits.request_bytes)
     return Table(source, settings, discovery, targets, routes, router, agents, problems.warnings)

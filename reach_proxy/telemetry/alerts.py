@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -27,33 +29,36 @@ class Alerts:
         self._webhooks = webhooks
         self._trail = trail
         self._times: LRUCache[str, deque[float]] = LRUCache(MAX_CALLERS)
+        self._tasks: set[asyncio.Task[None]] = set()
 
     async def admit(self, call: Call, settings: Settings) -> None:
         """Refuses a blocked caller. The call that sets an alert off still goes through."""
         if call.agent and any(alert.block_ms for alert in settings.alerts):
             users = [None] if call.user is None else [None, call.user]
             await self.blocks.check([caller_id(call.agent.name, user) for user in users])
-        await self._count(call, [alert for alert in settings.alerts if not alert.codes], settings)
+        self._count(call, [alert for alert in settings.alerts if not alert.codes], settings)
 
-    async def answered(self, call: Call, result: Result, settings: Settings) -> None:
+    def answered(self, call: Call, result: Result, settings: Settings) -> None:
         code = result.error.code if result.error else "ok"
-        if call.probe is None or call.probe == "anything":
-            await self._count(call, [alert for alert in settings.alerts if code in alert.codes], settings)
+        if result.meta.get("sent") is not False:
+            self._count(call, [alert for alert in settings.alerts if code in alert.codes], settings)
 
-    async def _count(self, call: Call, alerts: list[Alert], settings: Settings) -> None:
-        if call.agent is None:
-            return
-        tallies = [_Tally(alert, call.agent.name, call) for alert in alerts if _concerns(alert, call.agent.name, call)]
-        # Every block is in place before anything is awaited.
-        reached = {tally: self._block(tally) for tally in tallies if self._reaches_here(tally)}
-        for tally in tallies if settings.redis else ():
-            count, _ = await self._store.increment(f"alert:{tally.key}", tally.seconds)
-            if count % tally.alert.count == 0 and tally not in reached:
-                reached[tally] = self._block(tally)
-        for tally, block in reached.items():
-            if block:
-                await self.blocks.publish(block)
-            await self._announce(tally, call, block)
+    def _count(self, call: Call, alerts: list[Alert], settings: Settings) -> None:
+        """A block is in place when this returns. The store is told apart from the call, which may be cancelled."""
+        for alert in alerts:
+            if call.agent is None or not _concerns(alert, call.agent.name, call):
+                continue
+            tally = _Tally(alert, call.agent.name, call)
+            is_reached = self._reaches_here(tally)
+            if is_reached:
+                self._spawn(self._announce(tally, self._block(tally)))
+            if settings.redis:
+                self._spawn(self._count_with_replicas(tally, is_reached))
+
+    async def _count_with_replicas(self, tally: _Tally, is_announced: bool) -> None:
+        count, _ = await self._store.increment(f"alert:{tally.key}", tally.seconds)
+        if count % tally.alert.count == 0 and not is_announced:
+            await self._announce(tally, self._block(tally))
 
     def _reaches_here(self, tally: _Tally) -> bool:
         times, now = self._times.setdefault(tally.key, deque()), self._store.clock()
@@ -69,7 +74,7 @@ class Alerts:
         alert = tally.alert
         return self.blocks.impose(tally.agent, tally.user, alert.id, alert.block_ms / 1000) if alert.block_ms else None
 
-    async def _announce(self, tally: _Tally, call: Call, block: Block | None) -> None:
+    async def _announce(self, tally: _Tally, block: Block | None) -> None:
         alert = tally.alert
         times, _ = await self._store.increment(f"alerted:{tally.key}", tally.seconds)
         if times > 1 and block is None:
@@ -77,20 +82,32 @@ class Alerts:
         who = f"the agent {tally.agent}" if tally.user is None else f"a user of the agent {tally.agent}"
         blocked = f", and is blocked for {block.until - block.at:g} s" if block else ""
         message = f"alert {alert.id}: {who} made {alert.count} matching calls within {tally.seconds:g} s{blocked}"
-        about = {"agent": tally.agent, "user": tally.user, "route": call.route and call.route.id}
+        about = {"agent": tally.agent, "user": tally.user, "route": tally.route}
         self._trail.add_event(event_record("alert", message, about))
         if alert.webhook:
-            facts = {"alert": alert.id, "count": alert.count, "window_ms": alert.window_ms, "call_id": call.id}
+            facts = {"alert": alert.id, "count": alert.count, "window_ms": alert.window_ms, "call_id": tally.call_id}
             event = {"event": "alert", **facts, **about, "blocked_until": block and block.until, "text": message}
             self._webhooks.post(alert.webhook, event)
+        if block:
+            await self.blocks.publish(block)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._tasks)
 
 
 class _Tally:
-    """One alert's count of one caller."""
+    """One call, as one alert counts it."""
 
     def __init__(self, alert: Alert, agent: str, call: Call) -> None:
         self.alert = alert
         self.agent = agent
+        self.call_id = call.id
+        self.route = call.route.id if call.route else None
         self.user = call.user if alert.per == "user" else None
         self.key = f"{alert.id}:{caller_id(agent, self.user)}"
         self.seconds = alert.window_ms / 1000
