@@ -119,6 +119,10 @@ def _check_across(source: Source, settings: Settings, targets: Mapping[str, Targ
     if settings.redis:
         with problems.checking(tree, "redis"):
             require_extra("redis", "redis", "redis")
+    if settings.registration:
+        from reach_proxy.compile.registered import check_registration
+
+        check_registration(source, settings.registration)
     for name, target in targets.items():
         for agent in target.settings.auth_by_agent.keys() - (tree.get("agents") or {"local": 0}).keys():
             message = f"target {name}: there is no agent {agent!r}{suggest(agent, settings.agents)}"

@@ -17,4 +17,8 @@ def admin_application(service: Service) -> web.Application:
     application.add_routes(probes.routes(service))
     application.add_routes(console.routes(service.pipeline))
     application.add_subapp("/api", api.application(service.pipeline))
+    if service.pipeline.table.settings.registration:
+        from reach_proxy.faces.hub import Hub
+
+        Hub(service).add_to(application)
     return application
