@@ -169,15 +169,15 @@ class Pipeline:
     def replace_table(self, table: Table) -> None:
         """Calls keep the table that they started with, and what only that table used closes after them."""
         old, self.table = self.table, self.extend(table)
-        task = asyncio.create_task(self._retire(old, set(self.recorder.live)))
+        task = asyncio.create_task(self._retire(old, table, set(self.recorder.live)))
         self._retiring.add(task)
         task.add_done_callback(self._retiring.discard)
 
-    async def _retire(self, table: Table, its_calls: set[Call]) -> None:
+    async def _retire(self, table: Table, successor: Table, its_calls: set[Call]) -> None:
         with suppress(asyncio.CancelledError):
             while its_calls := its_calls & self.recorder.live:  # noqa: ASYNC110
                 await asyncio.sleep(0.25)
-        await table.close(keep=self.table)
+        await table.close(keep=successor)
 
     async def close(self, grace: float = 5) -> None:
         await self.ledger.close(grace)

@@ -36,6 +36,7 @@ class Table:
     router: Router
     agents: Agents
     warnings: Sequence[str]
+    overrides: Mapping[str, Any]
     _language: asyncio.Future[Language] | None = field(default=None, init=False)
 
     async def language(self, store: Store) -> Language:
@@ -48,10 +49,6 @@ class Table:
         from reach_proxy.routing.language import Language
 
         return Language(self.routes, self.settings, store)
-
-    def is_outdated(self) -> bool:
-        """Whether any file that it was made from has changed. This reads them all."""
-        return self.source.changed() or any(each.protocol.context.files.changed() for each in self.targets.values())
 
     async def close(self, keep: Table | None = None) -> None:
         for name, target in self.targets.items():
@@ -90,7 +87,7 @@ def compile_table(source: Source, overrides: Mapping[str, Any] | None = None, pr
     check_alerts(source, settings, routes)
     problems.raise_if_any()
     router = Router(routes, settings.limits.request_bytes)
-    return Table(source, settings, discovery, targets, routes, router, agents, problems.warnings)
+    return Table(source, settings, discovery, targets, routes, router, agents, problems.warnings, overrides or {})
 
 
 def _settings(source: Source, overrides: Mapping[str, Any]) -> Settings:

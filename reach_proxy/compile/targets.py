@@ -60,6 +60,8 @@ class TargetCompiler:
         settings = validated(protocol.Settings, written).model_copy(update={"protocol": kind})
         kept = self._previous.get(name)
         if kept and kept.settings == settings and not kept.protocol.context.files.changed():
+            self._source.of_targets.append(kept.protocol.context.files)
             return kept
         context = Context(Files(), self._settings.state_dir, self._settings.limits)
+        self._source.of_targets.append(context.files)
         return Target(protocol(name, settings, context), self._discovery, secrets_within(written, self._source))

@@ -27,9 +27,18 @@ class Source:
     """What came from `${file:...}` and from variables that are named like credentials."""
     path: Path | None = None
     listed: list[Path] = field(default_factory=list)
+    of_targets: list[Files] = field(default_factory=list)
+    """The documents and certificates that compiling it has read, even if that failed."""
 
     def changed(self) -> bool:
-        return self.files.changed() or (self.path is not None and _files_of(self.path) != self.listed)
+        """Whether any file that it was made from has changed. This reads them all."""
+        is_relisted = self.path is not None and _files_of(self.path) != self.listed
+        return is_relisted or any(files.changed() for files in (self.files, *self.of_targets))
+
+    def paths(self) -> set[Path]:
+        """The files that it was made from, and any that would join them now."""
+        read = {path for files in (self.files, *self.of_targets) for path in list(files.digests)}
+        return read.union(_files_of(self.path) if self.path else ())
 
 
 def load(path: Path) -> Source:

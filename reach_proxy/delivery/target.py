@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -20,16 +21,20 @@ DEFAULT_TIMEOUT_SECONDS = 30.0
 
 _SMOOTHING = 0.2
 _MEMORY_SECONDS = 30
+_serials = itertools.count()
 
 
 class Target:
     def __init__(self, protocol: Protocol[Any, Any], discovery: Discovery, secrets: Secrets) -> None:
+        self.serial = next(_serials)
+        """Unlike `id`, never that of a target which a reload has replaced."""
         self.protocol = protocol
         self.name = name = protocol.name
         self.settings = settings = protocol.settings
         self.addresses = protocol.addresses()
+        schemes = tuple(dict.fromkeys((protocol.default_scheme, *protocol.schemes)))
         self.source = discovery.source(
-            name, settings, self.addresses, protocol.context.files, resolve=protocol.resolves_names
+            name, settings, self.addresses, protocol.context.files, resolve=protocol.resolves_names, schemes=schemes
         )
         self.balancer = Balancer()
         self.retry_budget = RetryBudget()

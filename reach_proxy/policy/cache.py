@@ -106,7 +106,7 @@ def _served(entry: _Entry, source: str, now: float) -> Result:
 
 
 def _key(call: Call, route: Route) -> str:
-    caller = route.version, [id(leg.target) for leg in call.plan.legs], call.agent and call.agent.name, call.user
+    caller = route.version, [leg.target.serial for leg in call.plan.legs], call.agent and call.agent.name, call.user
     request = call.request
     if request is None or not call.plan.forwards:
         headers = call.origin.headers if call.origin else {}

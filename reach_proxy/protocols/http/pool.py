@@ -73,6 +73,7 @@ class Pool:
                 made = await loop.create_connection(
                     lambda: Connection(loop), endpoint.host, endpoint.port, ssl=tls, server_hostname=name
                 )
+                endpoint.certificate = made[0].get_extra_info("peercert") if tls else None
                 return made[1]
             _, connection = await loop.create_connection(
                 lambda: Connection(loop), self.proxy.raw_host or "", self.proxy.port or 80
