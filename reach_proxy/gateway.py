@@ -169,7 +169,7 @@ class Pipeline:
     def replace_table(self, table: Table) -> None:
         """Calls keep the table that they started with, and what only that table used closes after them."""
         old, self.table = self.table, self.extend(table)
-        task = asyncio.create_task(self._retire(old, table, set(self.recorder.live)))
+        task = asyncio.create_task(self._retire(old, self.table, set(self.recorder.live)))
         self._retiring.add(task)
         task.add_done_callback(self._retiring.discard)
 

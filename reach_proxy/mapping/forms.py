@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from urllib.parse import parse_qsl, quote
+from urllib.parse import quote, unquote_plus
 
 from reach_proxy.call import Failure
 from reach_proxy.values import Json, JsonObject, as_text
@@ -11,10 +11,16 @@ FORM_TYPE = "application/x-www-form-urlencoded"
 MAX_FIELDS = 10_000
 
 
-def read_form(text: str, codec: str = "utf-8") -> JsonObject:
-    """A repeated name gives a list. Raises `ValueError` for bytes that are not in `codec`."""
+def read_form(text: str, codec: str = "utf-8", errors: str = "strict") -> JsonObject:
+    """A repeated name gives a list. Raises `ValueError` for bytes that are not in `codec`, unless `errors` says."""
+    pairs, is_escaped = text.split("&", MAX_FIELDS), "%" in text or "+" in text
+    if len(pairs) > MAX_FIELDS and errors == "strict":
+        raise ValueError(f"it has more than {MAX_FIELDS} fields")
     fields: JsonObject = {}
-    for name, value in parse_qsl(text, True, encoding=codec, errors="strict", max_num_fields=MAX_FIELDS):
+    for pair in filter(None, pairs):
+        name, _, value = pair.partition("=")
+        if is_escaped:
+            name, value = unquote_plus(name, codec, errors), unquote_plus(value, codec, errors)
         if name not in fields:
             fields[name] = value
         elif isinstance(fields[name], list):

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from decimal import Decimal
 from typing import Literal
-from urllib.parse import parse_qsl
 
 import msgspec
 
 from reach_proxy.call import Call
+from reach_proxy.mapping.forms import read_form
 from reach_proxy.mapping.mask import without_credentials
 from reach_proxy.policy.outcomes import raw_bytes
 from reach_proxy.routing.route import Route
@@ -99,7 +99,7 @@ def _request_for_people(call: Call, route: Route) -> JsonObject:
     path = route.pattern.text if route.mask and route.pattern and route.pattern.names else request.path
     shown: JsonObject = {"_request": f"{request.method} {readable(path)}", **call.params}
     if request.query:
-        shown["query"] = dict(parse_qsl(readable(request.query)[:MAX_PARAMS_BYTES]))
+        shown["query"] = read_form(readable(request.query), errors="replace")
     if request.body:
         body = _body_of(call)
         shown["body"] = f"{len(body)} bytes" if isinstance(body, bytes) else body
