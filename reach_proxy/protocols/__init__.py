@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any, cast
 
-from reach_proxy.config.problems import Mistake, require_extra
+from reach_proxy.config.problems import Mistake
 from reach_proxy.config.tree import suggest
 from reach_proxy.protocols.base import Context, Exchange, Operation, Protocol, Ticket
 
@@ -28,7 +28,6 @@ BUILT_IN = {
     "node": "node:Node",
 }
 _ALIASES = {"rpc": "jsonrpc", "https": "http", "rest": "http"}
-_EXTRAS = {"grpc": "grpc_reflection", "nats": "nats"}
 
 
 def canonical_name(name: str) -> str:
@@ -37,8 +36,6 @@ def canonical_name(name: str) -> str:
 
 def protocol_named(name: str) -> type[Protocol[Any, Any]]:
     if name in BUILT_IN:
-        if name in _EXTRAS:
-            require_extra(name, _EXTRAS[name], "protocol")
         module, _, attribute = BUILT_IN[name].partition(":")
         return cast("type[Protocol[Any, Any]]", getattr(import_module(f"{__name__}.{module}"), attribute))
     from importlib.metadata import entry_points

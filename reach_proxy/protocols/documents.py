@@ -85,7 +85,7 @@ class Fetcher:
             self.warnings.append(f"cannot fetch {shown(location)} ({error}), so the copy in state_dir is used")
             return copy.read_bytes()
         if self._keeps_copies:
-            _keep(copy, content)
+            keep_copy(copy, content)
         return content
 
     def _fetch(self, location: str, seconds: float) -> bytes:
@@ -143,7 +143,7 @@ class Fetcher:
             await asyncio.sleep(0)
 
 
-def _keep(copy: Path, content: bytes) -> None:
+def keep_copy(copy: Path, content: bytes) -> None:
     try:
         copy.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
         copy.parent.mkdir(0o700, exist_ok=True)

@@ -15,7 +15,7 @@ from yarl import URL
 
 from reach_proxy.config.problems import Mistake
 from reach_proxy.discovery import Endpoint
-from reach_proxy.protocols.documents import FETCH_SECONDS, FETCH_SECONDS_WITH_COPY, MAX_DOCUMENTS, _keep
+from reach_proxy.protocols.documents import FETCH_SECONDS, FETCH_SECONDS_WITH_COPY, MAX_DOCUMENTS, keep_copy
 from reach_proxy.protocols.fixed_auth import fixed_ticket
 from reach_proxy.protocols.grpc.channels import Channels, as_metadata
 from reach_proxy.values import digest
@@ -34,7 +34,7 @@ def reflect(channels: Channels, addresses: Sequence[URL], state_dir: Path, warni
         except (ValueError, DecodeError) as error:
             problem = f"cannot ask {address.host_port_subcomponent} for its services ({error})"
             continue
-        _keep(copy, content)
+        keep_copy(copy, content)
         return content
     if not copy.is_file():
         raise Mistake(f"{problem}; start it with reflection on, or give a 'descriptor_set'")
