@@ -22,7 +22,7 @@ MOODS = ["ok", "gzip", "refuse", "reject", "fail", "page", "text", "events", "ne
 
 def echo(seen):
     """A careless target: it repeats its credentials and the card, and adds a phone number."""
-    mood = next(mood for mood in MOODS if f'"{mood}"'.encode() in seen.body)
+    mood = seen.json.get("mood", "ok")
     told = f"{seen.headers.get('Authorization')} {seen.target}"
     body = {"ok": mood != "refuse", "customer": {"Phone": PHONE}, "card": CARD, "debug": told}
     body["message"] = f"card {CARD} refused" + (f" for {PHONE}" if mood in ("refuse", "reject", "fail") else "")
