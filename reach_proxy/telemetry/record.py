@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import time
 from decimal import Decimal
 
 import msgspec
 
 from reach_proxy.call import Call, Result
-from reach_proxy.mapping.mask import Secrets, credentials_in
+from reach_proxy.mapping.mask import HIDDEN, Secrets, credentials_in
 from reach_proxy.policy.records import params_for_people, readable
 from reach_proxy.values import Json, JsonObject, shorten
 
@@ -17,6 +18,14 @@ EVENT_FACE = "admin"
 
 _MAX_PARAMS_BYTES = 4096
 _MAX_DROPPED = 100
+_MAX_TEXT = 1000
+_SPOKEN_CREDENTIAL = re.compile(
+    r"((?:\b(?:pass(?:word|phrase|code)|secret|token|api[ _-]?key|pin|otp|cvv)\b(?: is\b)?"
+    r"|(?:密码|口令)[是为]?)[\s:=：]*+)[!-~]+",
+    re.IGNORECASE,
+)
+_PERSONAL = re.compile(r"\d(?:[ ().-]{0,2}\d){6,}|(?<![\w.+-])[\w.+-]++@[\w.-]+")
+"""Seven digits or more, and email addresses."""
 
 _encode_lines = msgspec.json.Encoder(decimal_format="number").encode_lines
 
@@ -101,7 +110,9 @@ def record_of(call: Call, result: Result) -> Record:
         if route and route.mask:
             secrets |= route.mask.secrets_in(call.params)
         record.message = shorten(secrets.scrub_text(error.message), 2000) if error else None
-        record.text = shorten(secrets.scrub_text(call.text), 1000) if call.text else None
+        record.text = _words(secrets.scrub_text(call.text), call) if call.text else None
+        if error and route and route.mask and isinstance(record.params, dict):
+            record.params = {name: HIDDEN if _is_json_text(value) else value for name, value in record.params.items()}
     if route and route.settings.cost is not None and any(attempt.sent for attempt in call.attempts):
         record.cost = route.settings.cost
     return record
@@ -151,6 +162,19 @@ def _params(call: Call) -> Json:
     if call.request:
         return {"_request": shorten(f"{call.request.method} {readable(call.request.path)}", 500)}
     return {"_names": [shorten(name, 100) for name in list(call.params)[:50]]} if call.params else None
+
+
+def _is_json_text(value: Json) -> bool:
+    """If it is malformed, no mask can have looked inside it."""
+    return isinstance(value, str) and value.lstrip().startswith(("{", "["))
+
+
+def _words(text: str, call: Call) -> str:
+    """No mask knows of a value that was not picked out of the text as a param, so its likely shapes are hidden."""
+    text = _SPOKEN_CREDENTIAL.sub(rf"\1{HIDDEN}", text[: 2 * _MAX_TEXT])
+    if call.route is None or call.route.mask:
+        text = _PERSONAL.sub(HIDDEN, text)
+    return shorten(text, _MAX_TEXT)
 
 
 def verdict_of(call: Call, result: Result) -> str:

@@ -52,6 +52,26 @@ async def test_refusals_are_recorded_and_filters_pages_and_sums_agree(shop):
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("fly me to the moon, my password is hunter22!", "fly me to the moon, my password is ***"),
+        ("我的密码是hunter22，帮我订机票", "我的密码是***，帮我订机票"),
+        ("ring (0)138-0013-8000 or a.b@example.org about seat 12", "ring (*** or *** about seat 12"),
+    ],
+)
+async def test_words_that_no_mask_has_seen_lose_their_likely_secrets(shop, text, kept):
+    shop = await shop()
+    await shop.send("POST", "/_reach/ask", {"text": text})
+    assert [call["text"] for call in await shop.calls()] == [kept]
+
+
+async def test_malformed_json_in_a_param_is_not_kept_for_a_route_with_a_mask(shop):
+    shop = await shop("routes: [{id: a, target: orders, mask: phone, params: {properties: {who: {type: object}}}}]")
+    await shop.tool("a", {"who": '{"phone": "555-0199"'})
+    assert [(call["code"], call["params"]) for call in await shop.calls()] == [("invalid_params", {"who": "***"})]
+
+
 async def test_a_running_call_is_listed_with_its_state(gateway, target):
     release = asyncio.Event()
 

@@ -98,6 +98,18 @@ async def test_approvals_decides_only_with_the_admin_token(shop, tmp_path):
     assert "too much" in (await shop.tool("refund", {"n": 2})).error["message"]
 
 
+async def test_tune_reads_what_a_gateway_recorded(shop):
+    shop = await shop()
+    for _ in range(3):
+        await shop.tool("delete_order")
+        await shop.send("POST", "/_reach/ask", {"text": "fly me to the moon"})
+    await shop.stop()
+    done = await reach("tune", "--config", shop.folder, "--state-dir", shop.state_dir, "--min-calls", "3", "--json")
+    advice = json.loads(done.stdout)
+    assert [(each["name"], each["attempts"]) for each in advice["targets"] if each["timeout_ms"]] == [("orders", 3)]
+    assert advice["phrases"] == [{"text": "fly me to the moon", "route": None, "count": 3}]
+
+
 async def test_tune_proposes_yaml_from_the_record(tmp_path):
     def route(name, target, **more):
         return {"id": name, "effect": "read", "target": target, **more}
