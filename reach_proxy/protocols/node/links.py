@@ -39,7 +39,8 @@ class Link:
     async def ask(self, request: Request) -> Outcome | None:
         """None if the connection ends first."""
         request.id = next(_numbers)
-        self._waiting[request.id] = outcome = asyncio.get_running_loop().create_future()
+        outcome: asyncio.Future[Outcome | None] = asyncio.get_running_loop().create_future()
+        self._waiting[request.id] = outcome
         try:
             await self._socket.send_bytes(encode(request))
             return await outcome
