@@ -9,7 +9,6 @@ from pydantic import AfterValidator
 
 from reach_proxy.call import READ_METHODS, Call, Failure, HttpRequest, Reply
 from reach_proxy.config.fields import JsonValue
-from reach_proxy.config.problems import Mistake
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.mapping.forms import FORM_TYPE, write_form
 from reach_proxy.mapping.response import Answer
@@ -51,8 +50,6 @@ def path_of_match(route: RouteSettings) -> str:
 
 class Translation(ExchangeOverHttp):
     def __init__(self, protocol: Http, request: HttpRequestSettings, route: RouteSettings) -> None:
-        if request.body is not None and request.form is not None:
-            raise Mistake("a request has 'body' or 'form', not both", "form")
         has_body = request.body is not None or request.form is not None
         methods = [method for method in route.match.methods if not (has_body and method in _WITHOUT_BODY)]
         is_plain_read = route.effect == "read" and request.path is not None and not has_body
