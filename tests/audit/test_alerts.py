@@ -7,6 +7,7 @@ import pytest
 from reach_proxy.config.problems import ConfigError
 from reach_proxy.state.sqlite import SqliteStore
 from tests.support.gateways import ROOT, eventually
+from tests.support.servers import free_port, program, running
 
 BILLING = {"X-AR-Key": "billing-key"}
 
@@ -102,3 +103,19 @@ async def test_a_block_holds_while_the_store_is_down(shop, clock, tmp_path):
 async def test_a_misspelt_name_does_not_load(shop, keys, words):
     with pytest.raises(ConfigError, match=words):
         await shop(alert(keys))
+
+
+async def test_replicas_share_a_count_and_a_block(shop, tmp_path):
+    port = free_port()
+    with running([program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--dir", tmp_path], port):
+        config = f"redis: redis://127.0.0.1:{port}\n{alert('routes: delete_*, block_ms: 600000')}"
+        one, other = await shop(config), await shop(config)
+        assert [await delete(one, 1), await delete(other, 2), await delete(one, 3)] == [200] * 3
+
+        async def both_answer(status):
+            return {(await replica.tool("order")).status for replica in (one, other)} == {status}
+
+        await eventually(lambda: both_answer(403))
+        [block] = (await other.api("blocks")).json["blocks"]
+        await other.api(f"blocks/{block['id']}/lift", {})
+        await eventually(lambda: both_answer(200))
