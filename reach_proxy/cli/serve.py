@@ -43,7 +43,7 @@ def serve(
     admin_listen: AdminListenOption = None,
     state_dir: StateDirOption = None,
 ) -> None:
-    """Run the gateway."""
+    """Run the gateway. It reloads when a file changes and on SIGHUP, and finishes its calls on SIGTERM."""
     run(_serve(lambda: source_of(config, source), overrides_of(listen, admin_listen, state_dir)))
 
 
@@ -78,7 +78,8 @@ def _tune_process() -> None:
 
 
 async def _serve(read_source: Callable[[], Source], overrides: dict[str, Any]) -> None:
-    log, stop = Log(), stop_signal()
+    log, stop, hung_up = Log(), stop_signal(), asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hung_up.set)
     log.capture_logging()
     table = await asyncio.to_thread(lambda: compile_table(read_source(), overrides))
     service = Service(table)
@@ -91,6 +92,8 @@ async def _serve(read_source: Callable[[], Source], overrides: dict[str, Any]) -
         _log.info("serving %d routes on http://%s%s", len(table.routes), service.listen, admin)
         del table
         _tune_process()
+        service.reloader.watch(hung_up)
         await stop.wait()
+        _log.info("stopping once %d running calls have ended", len(service.pipeline.recorder.live))
     finally:
         await service.stop()

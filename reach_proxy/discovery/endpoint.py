@@ -38,6 +38,8 @@ class Source(ABC):
 
     known: tuple[Endpoint, ...] = ()
     """The latest answer, which calls use without waiting. A change replaces the tuple."""
+    is_in_use = True
+    """False until a call has made it look for the first time."""
     is_stale = False
     """The latest look-up failed, so `known` is the last good answer."""
     failures = 0

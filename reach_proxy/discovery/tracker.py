@@ -153,9 +153,11 @@ class Follower(Source):
     def __init__(self, target: str, tracker: Tracker) -> None:
         self._target = target
         self._tracker = tracker
+        self.is_in_use = False
 
     async def look_up(self) -> tuple[Endpoint, ...]:
         await self._tracker.join(self)
+        self.is_in_use = True
         if not self.known:
             message = f"{self._target} cannot be found ({self._tracker.why_empty}), so nothing was sent."
             raise Failure("unavailable", f"{message} Try again later.")

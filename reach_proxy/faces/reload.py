@@ -1,0 +1,166 @@
+"""The one way in which a running gateway gets a new table: one compile at a time, swapped in if all of it holds."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import gc
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+from typing import Any, TypeVar
+
+from reach_proxy.compile import Table, compile_table
+from reach_proxy.config.loader import Source, load
+from reach_proxy.config.problems import ConfigError, Problems
+from reach_proxy.config.watch import Watch, check_whole
+from reach_proxy.gateway import Pipeline
+from reach_proxy.policy.agents import is_loopback
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.3
+RETRY_SECONDS = 30
+"""A failed reload is also tried again unprompted, because its cause may be a document's server."""
+NEEDS_RESTART = ("listen", "admin.listen", "state_dir", "redis", "limits.cache_bytes", "otel")
+
+_log = logging.getLogger(__name__)
+
+
+def check_exposure(table: Table) -> None:
+    settings = table.settings
+    if not settings.agents and not is_loopback(settings.listen.host):
+        message = f"listen: {settings.listen} is open to other machines, so callers need keys"
+        raise ConfigError([f"{message}; configure 'agents', or listen on 127.0.0.1"])
+
+
+class Reloader:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.additions: list[Callable[[Source], None]] = []
+        """Before each compile, each gets a copy of the source, to whose `targets` and `routes` it may add."""
+        self.outcomes: Counter[str] = Counter(ok=0, failed=0)
+        self.problems: list[str] = []
+        """Why the files as they stand are not in use."""
+        self.awaiting_restart: list[str] = []
+        self.loaded_at = time.time()
+        self._pipeline = pipeline
+        table, settings = pipeline.table, pipeline.table.settings
+        bound = {"listen": settings.listen, "state_dir": settings.state_dir, "redis": settings.redis}
+        self._overrides = {**table.overrides, **bound}
+        flagged = {key.replace("admin_", "admin.") for key, value in table.overrides.items() if value is not None}
+        self._at_start = {key: _written(table.source, key) for key in NEEDS_RESTART if key not in flagged}
+        self._good = self._tried = table.source
+        """The last source that compiled, without additions; and the last that was tried, whose files are watched."""
+        self._tried_at = 0.0
+        self._turn = asyncio.Lock()
+        self._watcher: asyncio.Task[None] | None = None
+        # With one thread, each table takes the memory that the one before last gave back.
+        self._thread = ThreadPoolExecutor(1, "reach-reload")
+
+    async def reload(self, *, from_files: bool = True) -> Table:
+        """Raises `ConfigError` and leaves the running table in place if anything is wrong.
+
+        Without `from_files` only the additions are taken anew, so a mistake in a file does not hold them up.
+        """
+        async with self._turn:
+            if not from_files:
+                return await self._replace(self._with_additions(self._good))
+            source = await self._in_thread(self._read)
+            self._tried, self._tried_at = self._with_additions(source), time.monotonic()
+            try:
+                if source is not self._good:
+                    source.problems.raise_if_any()
+                    check_whole(source, self._good)
+                table = await self._replace(self._tried)
+            except ConfigError as error:
+                self.outcomes["failed"] += 1
+                self.problems = error.problems
+                raise
+            self.outcomes["ok"] += 1
+            self._good, self.problems, self.loaded_at = source, [], time.time()
+            self.awaiting_restart = [key for key, value in self._at_start.items() if _written(source, key) != value]
+            return table
+
+    def _read(self) -> Source:
+        """Reads again if a file changed meanwhile, so that files from before and after one update never mix."""
+        if self._good.path is None:
+            return self._good
+        for _ in range(3):
+            if not (source := load(self._good.path)).changed():
+                return source
+        source.problems.add_at(source.tree, (), "the files keep changing while they are read")
+        return source
+
+    def _with_additions(self, source: Source) -> Source:
+        tree = copy.copy(source.tree)
+        for key, kind in (("targets", dict), ("routes", list)):
+            tree[key] = copy.copy(tree.get(key)) or kind()
+        extended = replace(source, tree=tree, problems=Problems(), secrets=set(source.secrets), of_targets=[])
+        if isinstance(tree["targets"], dict) and isinstance(tree["routes"], list):
+            for add in self.additions:
+                add(extended)
+        return extended
+
+    async def _replace(self, source: Source) -> Table:
+        table = await self._in_thread(lambda: self._compile(source))
+        self._pipeline.replace_table(table)
+        return table
+
+    def _compile(self, source: Source) -> Table:
+        # Earlier tables are cycles, and a gateway's collector runs too seldom to keep up with a run of reloads.
+        gc.collect()
+        try:
+            table = compile_table(source, self._overrides, self._pipeline.table)
+        except ConfigError:
+            raise
+        except Exception as error:
+            _log.exception("compiling the configuration failed inside the gateway")
+            raise ConfigError([f"the gateway failed while compiling ({type(error).__name__})"]) from error
+        check_exposure(table)
+        return table
+
+    def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    def watch(self, asked: asyncio.Event | None = None) -> None:
+        """From now on, reloads when a file changes or `asked` is set."""
+        self._watcher = self._watcher or asyncio.create_task(self._keep_watching(asked or asyncio.Event()))
+
+    async def _keep_watching(self, asked: asyncio.Event) -> None:
+        watch = Watch()
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asked.wait(), POLL_SECONDS)
+            is_due = asked.is_set() or (self.problems and time.monotonic() - self._tried_at > RETRY_SECONDS)
+            if is_due or await self._in_thread(lambda: watch.sees_change(self._tried)):
+                asked.clear()
+                await self._reload_and_say()
+
+    async def _reload_and_say(self) -> None:
+        try:
+            table = await self.reload()
+        except ConfigError as error:
+            _log.error("reload failed, so the last good configuration stays in use:\n%s", error)
+            return
+        except Exception:
+            _log.exception("reload failed inside the gateway, so the last good configuration stays in use")
+            return
+        for warning in table.warnings:
+            _log.warning("%s", warning)
+        if self.awaiting_restart:
+            _log.warning("a restart is needed for the change to %s", ", ".join(self.awaiting_restart))
+        _log.info("reloaded the configuration: %d routes", len(table.routes))
+
+    async def close(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.wait([self._watcher])
+
+
+def _written(source: Source, key: str) -> Any:
+    return reduce(lambda node, name: (node or {}).get(name), key.split("."), source.tree)
