@@ -1,0 +1,2 @@
+admin:
+  token: "${REACH_ADMIN_TOKEN}"
