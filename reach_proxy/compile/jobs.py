@@ -71,6 +71,8 @@ def _check(route: Route, poll: Poll, settings: Settings) -> None:
         raise Mistake("a callback needs 'public_url', the address at which targets reach this gateway", "callback")
     if poll.callback and any(choice.response for choice in route.settings.fallback):
         raise Mistake("a callback does not say which target made it, so no fallback can have a 'response'", "callback")
+    if (cache := route.settings.cache) and cache.ttl_ms + cache.stale_ms > poll.expires_ms:
+        raise Mistake("the cache keeps a job's id, so 'expires_ms' has to cover its ttl_ms and stale_ms", "expires_ms")
     if len({leg.target for leg in route.invoke.legs}) < len(route.invoke.legs):
         raise Mistake("a job is followed by its target's name, so each target can appear once")
 

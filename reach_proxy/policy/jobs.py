@@ -231,7 +231,7 @@ class Jobs:
 
     async def finish(self, job: Job, follower: Follower, answer: Answer, hidden: Secrets) -> bool:
         """Takes a callback. False for one that only reports progress, which leaves the URL usable."""
-        result = follower.finishing.shape(answer, {}, hidden)
+        result = await asyncio.to_thread(follower.finishing.shape, answer, {}, hidden)
         if isinstance(result, StillRunning):
             return False
         result.target = follower.target.name

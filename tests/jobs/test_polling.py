@@ -201,9 +201,10 @@ async def test_a_cached_read_shares_one_job_on_the_proxy_face(gateway, reports):
     [
         ({"poll": {"until": "done"}}, "needs a status 'request'"),
         ({"poll": {"request": {"path": "/j"}}}, "needs 'until'"),
-        ({"poll": {"request": {"paht": "/j"}, "until": "done"}}, "unknown key 'poll.request.paht'|paht"),
+        ({"poll": {"request": {"paht": "/j"}, "until": "done"}}, "unknown key '.*paht'"),
         ({"poll": {"request": {"path": "/j/{phone}"}, "until": "done"}}, "would have to be stored"),
         ({"poll": {"callback": "url"}}, "needs 'public_url'"),
+        ({"effect": "read", "cache": {"stale_ms": 10**9}}, "has to cover"),
         ({"id": "reach_job"}, "name of the tool"),
     ],
 )

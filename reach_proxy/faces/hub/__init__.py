@@ -108,7 +108,7 @@ class Hub:
             hello = await socket.receive(wire.GREETING_SECONDS)
             if hello.type is WSMsgType.BINARY:
                 await self._serve(Link(await asyncio.to_thread(wire.read_hello, hello.data), socket), socket, limit)
-        except (msgspec.DecodeError, UnicodeError, RecursionError, ArithmeticError, Failure) as error:
+        except (msgspec.DecodeError, ValueError, RecursionError, ArithmeticError, Failure) as error:
             _log.warning("a node at %s was turned away: %s", request.remote, error)
             with suppress(ConnectionError):
                 await socket.send_bytes(encode(wire.Refusal(str(error))))

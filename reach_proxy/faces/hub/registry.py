@@ -120,6 +120,9 @@ class Registry:
                 entries[name] = _Entry(wanted, self._compile(wanted, base))
             except (ConfigError, Mistake, Failure) as error:
                 entries[name] = _Entry(wanted, None, str(error))
+            except Exception:
+                _log.exception("%s could not be compiled", name)
+                entries[name] = _Entry(wanted, None, "the gateway failed while compiling it")
         return entries
 
     def _wanted(self, nodes: list[Link]) -> dict[str, _Wanted]:

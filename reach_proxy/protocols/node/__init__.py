@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 from yarl import URL
 
 from reach_proxy.call import STATUS_OF, Attempt, Call, Failure
@@ -27,6 +28,7 @@ RETURN_SECONDS = 0.1
 
 _AT_THE_HUB = {"unauthenticated": "forbidden", "no_route": "unavailable"}
 """A node's codes that would mislead the hub's caller."""
+_QUOTING = ("rejected", "unavailable", "upstream_failed", "outcome_unknown")
 _AFTER_SENDING = ("rejected", "outcome_unknown", "internal", "caller_left")
 
 
@@ -111,7 +113,7 @@ class NodeCall(Exchange[Request, tuple[str, Outcome]]):
             raise Failure("upstream_failed", f"The node {link.name} dropped before it answered. Try again later.")
         if fault := outcome.fault:
             attempt.sent = fault.sent or fault.code in _AFTER_SENDING or fault.code not in STATUS_OF
-            raise _failure_of(fault)
+            raise _failure_of(_maskable(fault, link.name) if attempt.call.route and attempt.call.route.mask else fault)
         attempt.call.dropped += outcome.dropped[:100]
         return link.name, outcome
 
@@ -144,6 +146,16 @@ class NodeCall(Exchange[Request, tuple[str, Outcome]]):
 
     def show_reply(self, raw: tuple[str, Outcome]) -> str:
         return bytes(raw[1].data).decode(errors="replace")
+
+
+def _maskable(fault: Fault, node: str) -> Fault:
+    """A target's words are masked by the fields of `detail`. Without any, the hub's mask cannot find what they hold."""
+    never_reached = fault.code == "unavailable" and not fault.sent and fault.upstream_status is None
+    if never_reached or fault.code not in _QUOTING or isinstance(fault.detail, (dict, list)):
+        return fault
+    advice = "Do not repeat it: it may have taken effect." if fault.code == "outcome_unknown" else ""
+    message = f"The call ended in {fault.code} on the node {node}, whose words cannot be masked. {advice}".strip()
+    return replace(fault, message=message, detail=None)
 
 
 def _failure_of(fault: Fault) -> Failure:

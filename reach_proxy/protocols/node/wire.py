@@ -10,7 +10,9 @@ from __future__ import annotations
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Raw, Struct, json
+from msgspec import Meta, Raw, Struct, convert, json
+
+from reach_proxy.values import decode
 
 NODES_PATH = "/nodes/connect"
 HEARTBEAT_SECONDS = 15.0
@@ -102,6 +104,10 @@ class Leaving(_Frame):
     """The node takes no more calls, and finishes those that it has."""
 
 
-read_hello = json.Decoder(Hello, float_hook=Decimal).decode
+def read_hello(message: bytes) -> Hello:
+    """It is stored and shown to agents, so it is held to the depth that any value is."""
+    return convert(decode(message), Hello)
+
+
 from_node = json.Decoder(Outcome | Leaving, float_hook=Decimal).decode
 from_hub = json.Decoder(Welcome | Refusal | Request | Cancel).decode
