@@ -18,7 +18,7 @@ from reach_proxy.faces import proxy
 from reach_proxy.faces.envelope import send_failure
 from reach_proxy.faces.responder import JSON_TYPE, Responder
 from reach_proxy.gateway import Pipeline
-from reach_proxy.protocols.http.wire import BUFFER_BYTES, PARSER_LIMITS, take_over
+from reach_proxy.protocols.http.wire import BUFFER_BYTES, PARSER_LIMITS, ResumesOnlyIfPaused, take_over
 from reach_proxy.values import encode
 
 Face = Callable[[Pipeline, HttpRequest, Responder], Awaitable[None]]
@@ -53,7 +53,7 @@ class _Answered(web.StreamResponse):
         self._keep_alive, self._eof_sent = keep_alive, True
 
 
-class _Connection(web.RequestHandler):
+class _Connection(ResumesOnlyIfPaused, web.RequestHandler):
     def handle_error(
         self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
     ) -> web.StreamResponse:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import jmespath
@@ -44,7 +45,7 @@ class _ExactFunctions(functions.Functions):
 
 
 _FUNCTIONS: Any = _ExactFunctions()
-_evaluate = visitor.TreeInterpreter(jmespath.Options(custom_functions=_FUNCTIONS)).visit
+_interpret = visitor.TreeInterpreter(jmespath.Options(custom_functions=_FUNCTIONS)).visit
 
 
 class Expression:
@@ -61,6 +62,7 @@ class Expression:
             elif node["type"] == "function_expression" and node["value"] not in _FUNCTIONS.FUNCTION_TABLE:
                 hint = suggest(node["value"], _FUNCTIONS.FUNCTION_TABLE)
                 raise Mistake(f"JMESPath has no function {node['value']!r}{hint}", *keys)
+        self._evaluate = _compiled(self._tree)
         self._lookups = list(_lookups(self._tree))
         self.names = frozenset(path[0] for path in self._lookups)
         """The top-level fields that it reads."""
@@ -72,7 +74,7 @@ class Expression:
     def __call__(self, value: Json) -> Json:
         """Null where the value's types do not suit the expression."""
         try:
-            return _evaluate(self._tree, value)
+            return self._evaluate(value)
         except (JMESPathError, TypeError, ValueError, ArithmeticError):
             return None
 
@@ -82,7 +84,25 @@ class Expression:
 
     def finds_nothing(self, value: Json) -> bool:
         """Whether none of the fields that it looks up exists. A field that holds null does exist."""
-        return bool(self._lookups) and not any(_exists(path, value) for path in self._lookups)
+        return bool(self._lookups) and not any(map(partial(_exists, value), self._lookups))
+
+
+def _compiled(node: Any) -> Callable[[Json], Json]:
+    """Picking fields is most of what routes do, so that skips the interpreter, which does everything else."""
+    children = node["children"]
+    if node["type"] == "multi_select_dict":
+        picks = [(pair["value"], _compiled(pair["children"][0])) for pair in children]
+        return lambda value: None if value is None else {key: pick(value) for key, pick in picks}
+    steps = children if node["type"] == "subexpression" else [node]
+    if all(step["type"] == "field" for step in steps):
+        return partial(_follow, [step["value"] for step in steps])
+    return partial(_interpret, node)
+
+
+def _follow(names: list[str], value: Json) -> Json:
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 def _nodes(node: Any) -> Iterator[Any]:
@@ -107,7 +127,7 @@ def _lookups(node: Any) -> Iterator[tuple[str, ...]]:
             yield from _lookups(child)
 
 
-def _exists(path: tuple[str, ...], value: Json) -> bool:
+def _exists(value: Json, path: tuple[str, ...]) -> bool:
     for name in path:
         if not isinstance(value, dict) or name not in value:
             return False

@@ -20,6 +20,7 @@ MAX_DETAIL_BYTES = 16 * 1024
 MAX_MESSAGE_CHARACTERS = 1000
 
 _REPLY_FACTS = frozenset({"_status", "_headers"})
+_WORDS_OF_ERROR = ("message", "msg", "error_description", "detail", "error", "title")
 _ADVICE = {
     "rejected": "The same call would be rejected again.",
     "unavailable": "Try again later.",
@@ -127,7 +128,7 @@ class Shaper:
         return self._mask.apply(projection(value)) if self._mask else projection(value)
 
     def _failure(self, verdict: str, answer: Answer, params: JsonObject, secrets: Secrets) -> Failure:
-        words, detail = answer.complaint, answer.value
+        words, detail = answer.complaint or _words_of_error(answer.value), answer.value
         if self._error and (said := self._error(answer.seen_by(self._error, detail))) is not None:
             words = as_text(self._mask.apply(said) if self._mask else said)
         if self._mask and answer.opaque:
@@ -162,6 +163,12 @@ class Shaper:
                 except Failure:
                     continue
         return None
+
+
+def _words_of_error(value: Json) -> str:
+    if isinstance(value, dict):
+        return next(filter(None, (_words_of_error(value.get(key)) for key in _WORDS_OF_ERROR)), "")
+    return value if isinstance(value, str) else ""
 
 
 def _shorten_lists(value: Json, limit: int, path: str, totals: dict[str, int]) -> Json:

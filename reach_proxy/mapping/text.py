@@ -42,12 +42,17 @@ def codec_named(charset: str) -> str:
 
 def codec_of(body: bytes, *charsets: str | None) -> str:
     """By the byte order mark, else the first charset given, else UTF-8."""
-    marked = _BYTE_ORDER_MARKS.get(body[:3]) or _BYTE_ORDER_MARKS.get(body[:2])
+    return _codec_for(body[:3], charsets)
+
+
+@lru_cache(maxsize=256)
+def _codec_for(start: bytes, charsets: tuple[str | None, ...]) -> str:
+    marked = _BYTE_ORDER_MARKS.get(start) or _BYTE_ORDER_MARKS.get(start[:2])
     return marked or codec_named(next(filter(None, charsets), "utf-8"))
 
 
 def to_utf8(body: bytes, *charsets: str | None) -> bytes:
-    codec = codec_of(body, *charsets)
+    codec = _codec_for(body[:3], charsets)
     return body if codec == "utf-8" else body.decode(codec).encode()
 
 
@@ -62,8 +67,15 @@ def read_json(utf8: bytes) -> Json:
         return decode(clean_json(utf8))
 
 
+def _has_controls(text: bytes) -> bool:
+    if len(text) < 4096:
+        return len(text.translate(None, _CONTROLS)) < len(text)
+    # Thirty-two searches of a piece that fits the processor's cache take a third of the time of one `translate`.
+    return any(any(map(text[at : at + 65536].__contains__, _CONTROLS)) for at in range(0, len(text), 65536))
+
+
 def clean_json(utf8: bytes) -> bytes:
-    if len(utf8.translate(None, _CONTROLS)) == len(utf8):
+    if not _has_controls(utf8):
         return utf8
     cleaner = JsonCleaner()
     return b"".join(cleaner.feed(utf8[at : at + LARGE]) for at in range(0, len(utf8), LARGE)) + cleaner.finish()
@@ -92,8 +104,7 @@ class JsonCleaner:
         opening = b'"' if self._in_string else b""
         pieces = (opening + chunk).replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')
         self._in_string = len(pieces) % 2 == 0
-        strings = b"".join(pieces[1::2])
-        if len(strings.translate(None, _CONTROLS)) == len(strings):
+        if not _has_controls(b"".join(pieces[1::2])):
             return chunk.translate(None, _STRAY)
         parts = _STRING.split(opening + chunk)
         parts[::2] = [part.translate(None, _STRAY) for part in parts[::2]]

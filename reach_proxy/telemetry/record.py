@@ -84,7 +84,7 @@ def record_of(call: Call, result: Result) -> Record:
         result.target,
         result.source,
         error.code if error else "ok",
-        result.reply.status if result.reply else error.status if error else 200,
+        result.reply.status if result.reply else result.status,
         verdict_of(call, result),
         [(stage, int((at - started) * 1e6) / 1000, reason) for stage, at, reason in call.steps],
         [

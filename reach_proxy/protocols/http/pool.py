@@ -15,13 +15,13 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from reach_proxy.discovery import Endpoint
-from reach_proxy.protocols.http.wire import head
+from reach_proxy.protocols.http.wire import ResumesOnlyIfPaused, head
 
 IDLE_SECONDS = 15
 MAX_IDLE_PER_ENDPOINT = 1024
 
 
-class Connection(ResponseHandler):
+class Connection(ResumesOnlyIfPaused, ResponseHandler):
     idle_since = 0.0
     """Zero until the connection has served a request."""
     expects_body: bool | None = None

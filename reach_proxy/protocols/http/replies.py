@@ -13,7 +13,6 @@ from reach_proxy.values import Json, TooDeep
 
 _LINES_OF_JSON = ("application/x-ndjson", "application/jsonl", "application/ndjson")
 _MAY_HOLD_JSON = ("", "application/octet-stream", "application/javascript")
-_WORDS_OF_ERROR = ("message", "msg", "error_description", "detail", "error", "title")
 
 
 def read_reply(reply: Reply, charset: str | None) -> Answer:
@@ -31,7 +30,6 @@ def read_reply(reply: Reply, charset: str | None) -> Answer:
         return unreadable_answer(reply, charset, "it is a web page; take fields from it with 'response.select'")
     answer = answer_of(reply, value)
     answer.opaque = opaque
-    answer.complaint = answer.complaint or _words_of_error(value)
     return answer
 
 
@@ -61,11 +59,3 @@ def _value(body: bytes, media_type: str, *charsets: str | None) -> tuple[Json, b
     if is_text:
         return body.decode(codec_of(body, *charsets)), True
     return {"media_type": media_type or "application/octet-stream", "base64": b64encode(body).decode()}, True
-
-
-def _words_of_error(value: Json) -> str:
-    if isinstance(value, dict):
-        for key in _WORDS_OF_ERROR:
-            if words := _words_of_error(value.get(key)):
-                return words
-    return value if isinstance(value, str) else ""

@@ -126,7 +126,7 @@ class Transport:
                 skip_payload=not expects_body,
                 read_until_eof=True,
                 auto_decompress=False,
-                read_bufsize=BUFFER_BYTES,
+                read_bufsize=4 * BUFFER_BYTES,
                 **PARSER_LIMITS,
             )
         headers, target = request.headers, full_target(endpoint, request.target)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from aiohttp import StreamReader
+from aiohttp.base_protocol import BaseProtocol
 from multidict import CIMultiDict
 
 PARSER_LIMITS: dict[str, Any] = {"max_line_size": 64 * 1024, "max_field_size": 64 * 1024, "max_headers": 512}
@@ -51,9 +52,19 @@ def end_to_end(headers: CIMultiDict[str]) -> CIMultiDict[str]:
 def head(start_line: str, headers: CIMultiDict[str]) -> bytes:
     """Keeps bytes that are not UTF-8, which aiohttp's own writer drops."""
     text = "\r\n".join([start_line, *map(": ".join, headers.items()), "\r\n"])
-    if text.count("\n") != len(headers) + 2 or text.count("\r") != len(headers) + 2:
+    if not text.count("\n") == text.count("\r") == len(headers) + 2:
         raise ValueError("a header holds a line break")
     return text.encode("utf-8", "surrogateescape")
+
+
+class ResumesOnlyIfPaused(BaseProtocol):
+    """aiohttp resumes reading, and runs its parser again, after every read from a body."""
+
+    __slots__ = ()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        if self._reading_paused:
+            super().resume_reading(resume_parser)
 
 
 class _RawBytes:
