@@ -120,7 +120,7 @@ def _as_failure(error: Exception, call: Call, leg: Leg, attempt: Attempt) -> Fai
 def _shows_health(failure: Failure, call: Call, leg: Leg, attempt: Attempt, allowed: float) -> bool | None:
     if failure.code == "rejected":
         return True
-    if not failure.transient or attempt.stale_connection:
+    if not failure.transient or attempt.stale_connection or failure.code == "rate_limited":
         return None
     if failure.code == "timeout" and allowed < 0.9 * min(call.plan.budget, leg.timeout):
         # Being cut short by the caller, the queue or an earlier target is not this endpoint's fault.
