@@ -65,8 +65,8 @@ class Login(Model):
 
     request: AsWritten
     """The login request, written like a route's."""
-    token: str
-    """JMESPath to the token in the login's reply."""
+    token: str | None = None
+    """JMESPath to the token in the login's reply. Default, with `cookie`: the value that the reply sets for it."""
     header: dict[str, str] = Field(default_factory=dict)
     """HTTP headers that carry it, such as `{X-Session: "{token}"}`."""
     soap_header: AsWritten = None

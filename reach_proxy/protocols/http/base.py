@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 from urllib.parse import quote
@@ -73,7 +73,14 @@ def add_credentials(headers: CIMultiDict[str], ticket: Ticket) -> None:
     if ticket.replaces_authorization:
         headers.popall("Authorization", None)
     for name, value in ticket.headers.items():
-        headers[name] = f"{value}; {headers[name]}" if name == "Cookie" and name in headers else value
+        headers[name] = _cookies(value, headers.getall(name, ())) if name.lower() == "cookie" else value
+
+
+def _cookies(own: str, others: Iterable[str]) -> str:
+    """A caller's cookie never stands beside one of the target's that has its name."""
+    taken = {pair.partition("=")[0].strip() for pair in own.split(";")}
+    pairs = (pair.strip() for line in others for pair in line.split(";"))
+    return "; ".join([own, *(pair for pair in pairs if pair and pair.partition("=")[0].strip() not in taken)])
 
 
 class PathTemplate:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from reach_proxy.call import Attempt, Call, HttpRequest, Reply
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.discovery import Endpoint
+from reach_proxy.mapping.forms import write_form
 from reach_proxy.mapping.mask import Mask, Secrets
 from reach_proxy.mapping.response import Answer
 from reach_proxy.protocols.base import Ticket
@@ -40,6 +41,13 @@ def strip_prefix(target: str, prefix: str) -> str:
     return "/".join(["", *segments[count:]]) + mark + query
 
 
+def _with_query(target: str, fields: JsonObject, codec: str) -> str:
+    """The fields replace any of the same name."""
+    path, _, query = target.partition("?")
+    kept = [pair for pair in query.split("&") if pair and unquote(pair.partition("=")[0]) not in fields]
+    return f"{path}?{'&'.join([*kept, write_form(fields, codec)])}"
+
+
 class Forwarding(ExchangeOverHttp):
     forwards = True
 
@@ -64,6 +72,8 @@ class Forwarding(ExchangeOverHttp):
         elif request.after_upgrade:
             headers.update(Connection="Upgrade", Upgrade=request.headers["Upgrade"])
         target = strip_prefix(request.target, self._prefix) if self._prefix else request.target
+        if ticket.params:
+            target = _with_query(target, ticket.params, self.codec)
         return _Forwarded(
             request.method, target, headers, request.body, request.stream, None, request.after_upgrade, ticket.secrets
         )
