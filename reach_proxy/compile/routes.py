@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from reach_proxy.compile.exposure import dangling_patterns, exposed_routes
+from reach_proxy.compile.route_checks import mistakes_in, warnings_for
 from reach_proxy.compile.targets import secrets_within
 from reach_proxy.config.loader import Source
 from reach_proxy.config.problems import Mistake, under, validated
@@ -30,6 +31,8 @@ class RouteCompiler:
         self._problems = source.problems
         self._settings = settings
         self._targets = targets
+        admin = source.tree.get("admin")
+        self._has_admin_token = isinstance(admin, dict) and admin.get("token") is not None
 
     def compile(self) -> list[Route]:
         routes, places = [], dict[str, Place]()
@@ -75,9 +78,9 @@ class RouteCompiler:
             invoke, forward = (_plan(settings, each) for each in zip(*legs, strict=True))
             route = Route(settings, invoke, forward if forward.forwards else invoke, mask)
         if route:
-            for mistake in self._mistakes(route):
+            for mistake in mistakes_in(route, self._has_admin_token):
                 self._problems.add_at(written, mistake.keys, f"{subject}: {mistake}")
-            for key, warning in _warnings(route):
+            for key, warning in warnings_for(route):
                 self._problems.warn(written, (key,), f"{subject}: {warning}")
         if route and settings.poll:
             from reach_proxy.compile.jobs import add_job
@@ -113,66 +116,13 @@ class RouteCompiler:
         secrets = secrets_within(written, self._source) | _literal_credentials(written)
         timeout_ms = route.timeout_ms or target.settings.timeout_ms
         retries = target.settings.retries if route.retries is None else route.retries
-        leg = Leg(
-            target, exchange, shaper, timeout_ms / 1000 if timeout_ms else DEFAULT_TIMEOUT_SECONDS, retries, secrets
-        )
+        timeout = timeout_ms / 1000 if timeout_ms else DEFAULT_TIMEOUT_SECONDS
+        leg = Leg(target, exchange, shaper, timeout, retries, secrets)
         forwarding = protocol.forward(route) if written is None and not route.poll else None
         if forwarding is None:
             return leg, leg
-        return leg, replace(
-            leg, exchange=forwarding, timeout=math.inf if forwarding.relays and not timeout_ms else leg.timeout
-        )
-
-    def _mistakes(self, route: Route) -> Iterator[Mistake]:
-        settings = route.settings
-        if route.approval and not self._source.tree.get("admin", {}).get("token"):
-            yield Mistake("approvals need 'admin.token', without which nobody can approve", "requires_approval")
-        prefix = (settings.strip_prefix or "").rstrip("/")
-        if prefix and route.pattern and not f"{route.pattern.text}/".startswith(f"{prefix}/"):
-            yield Mistake(f"strip_prefix {prefix!r} is not how match.path starts", "strip_prefix")
-        for name, source in route.bindings.items():
-            if not source.names <= {"user", "agent", "values"} or not source.names:
-                yield Mistake(f"bind.{name} should be user, agent or values.NAME", "bind", name)
-        if route.allow and (unknown := route.allow.names - {"user", "agent", "values", "params"}):
-            yield Mistake(f"allow sees agent, user, values and params, so write params.{min(unknown)}", "allow")
-        declared = route.schema.names if settings.params is not None and route.schema else None
-        if declared is None:
-            return
-        uses: list[tuple[Iterable[str], tuple[Key, ...]]] = [(route.bindings, ("bind",))]
-        uses += [(route.when.names, ("match", "when"))] if route.when else []
-        uses += [] if isinstance(route.approval, bool) else [(route.approval.names, ("requires_approval",))]
-        for number, leg in enumerate(route.invoke.legs):
-            login = leg.target.settings.auth and leg.target.settings.auth.login
-            names = leg.exchange.names - {login and login.param, settings.poll and settings.poll.callback}
-            uses.append(
-                (
-                    names,
-                    ("fallback", number - 1, "request")
-                    if number and settings.fallback[number - 1].request
-                    else ("request",),
-                )
-            )
-        for used, keys in uses:
-            for name in sorted(used):
-                if name not in declared and name.partition(".")[0] not in declared:
-                    yield Mistake(
-                        f"{name!r} is not among its params{suggest(name, declared)}",
-                        *keys,
-                        *_keys_to(name, settings, keys),
-                    )
-
-
-def _keys_to(name: str, settings: RouteSettings, keys: tuple[Key, ...]) -> tuple[Key, ...]:
-    """Where inside a request the placeholder is written."""
-
-    def search(node: Any) -> tuple[Key, ...] | None:
-        if isinstance(node, str):
-            return () if f"{{{name}}}" in node else None
-        children = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
-        return next(((key, *rest) for key, child in children if (rest := search(child)) is not None), None)
-
-    request = settings.fallback[int(keys[1])].request if keys[0] == "fallback" else settings.request
-    return (search(request) or ()) if keys[-1] == "request" else ()
+        waits_as_long_as_the_agent = forwarding.relays and not timeout_ms
+        return leg, replace(leg, exchange=forwarding, timeout=math.inf if waits_as_long_as_the_agent else timeout)
 
 
 def _literal_credentials(request: Any) -> Secrets:
@@ -185,18 +135,3 @@ def _plan(settings: RouteSettings, legs: tuple[Leg, ...]) -> Plan:
     budget_ms = settings.budget_ms or legs[0].target.settings.budget_ms
     budget = budget_ms / 1000 if budget_ms else sum(leg.timeout for leg in legs)
     return Plan(legs, budget, settings.strategy == "healthiest")
-
-
-def _warnings(route: Route) -> Iterator[tuple[str, str]]:
-    settings = route.settings
-    may_forward_reads = (
-        route.forward.forwards and settings.effect is None and (not route.methods or "GET" in route.methods)
-    )
-    if route.effect != "read" and not may_forward_reads:
-        if settings.cache:
-            yield "cache", "the cache has no effect, because only reads are cached; if it is one, add 'effect: read'"
-        if settings.fallback and settings.effect is None:
-            yield (
-                "fallback",
-                "it falls back only when its target cannot be reached; if it is a read, add 'effect: read'",
-            )
