@@ -6,6 +6,7 @@ that cannot be absent is always shown.
 
 from __future__ import annotations
 
+import re
 from base64 import b64encode
 from collections import Counter
 from ctypes import c_float
@@ -17,6 +18,7 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 
 from reach_proxy.values import Json, JsonObject, as_text, decode, encode
 
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]*={0,2}")
 _WRAPPERS = "google/protobuf/wrappers.proto"
 _WELL_KNOWN: dict[str, JsonObject] = {
     "google.protobuf.Timestamp": {"type": "string", "format": "date-time"},
@@ -50,7 +52,7 @@ def _is_map(field: Any) -> bool:
 
 def write(content: JsonObject, message: Any) -> bytes:
     """Raises `ValueError`."""
-    descriptor = message.DESCRIPTOR
+    descriptor, given = message.DESCRIPTOR, content
     if descriptor.file.name == _WRAPPERS or not is_object(descriptor):
         if "value" not in content:
             return b""
@@ -59,9 +61,28 @@ def write(content: JsonObject, message: Any) -> bytes:
         json_format.Parse(encode(content), message, descriptor_pool=descriptor.file.pool)
     except json_format.ParseError as error:
         raise ValueError(str(error).splitlines()[0].rstrip(".")) from error
+    _check_base64(given, descriptor)
     if missing := message.FindInitializationErrors():
         raise ValueError(f"{', '.join(missing)} is required")
     return bytes(message.SerializeToString())
+
+
+def _check_base64(content: JsonObject, descriptor: Any) -> None:
+    """protobuf skips the characters that are not base64, and would send other bytes than were meant."""
+    for name, held in content.items():
+        field = descriptor.fields_by_name.get(name) or descriptor.fields_by_camelcase_name.get(name)
+        if field is None or held is None or descriptor.full_name in _WELL_KNOWN:
+            continue
+        items = held if field.is_repeated else [held]
+        if _is_map(field):
+            field, items = field.message_type.fields_by_name["value"], held.values()
+        kind = field.message_type
+        is_bytes = field.type == Field.TYPE_BYTES or (kind and kind.name == "BytesValue")
+        for item in items if is_bytes or kind else ():
+            if isinstance(item, dict):
+                _check_base64(item, kind)
+            elif is_bytes and not _BASE64.fullmatch(item):
+                raise ValueError(f"{name} must be in base64")
 
 
 def read(message: Any) -> JsonObject:

@@ -68,7 +68,7 @@ class MySql(Driver):
         if isinstance(value, (int, Decimal)):
             spelled = as_text(int(value) if isinstance(value, bool) else value)
             # Compared with the number 0, nearly any text is equal; compared with '0', a number loses nothing.
-            return f"'{spelled}'" if slot.is_compared else f" {spelled} "
+            return f"'{spelled}'" if slot.is_compared_untyped else f" {spelled} "
         return f"_utf8mb4 X'{as_text(value).encode().hex()}'"
 
     async def connect(self, endpoint: Endpoint, account: Account | None) -> Session:

@@ -31,7 +31,8 @@ class Slot:
     name: str
     takes_list: bool
     """It is all of an `IN (...)`."""
-    is_compared: bool
+    is_compared_untyped: bool
+    """It follows `=` or `IN`, and the route does not say what type the param has."""
 
 
 Bound = tuple[Slot, Json]
@@ -49,7 +50,8 @@ class Statement:
                 end = min(end, token.start())
             elif name := token["name"] or token["listed"] or token["bare"]:
                 before = sql[position : token.start()] + ("" if token["name"] else "IN ")
-                self._parts.append((before, Slot(name, not token["name"], before.rstrip().endswith(("=", "IN")))))
+                is_compared = before.rstrip().endswith(("=", "IN"))
+                self._parts.append((before, Slot(name, not token["name"], is_compared and name not in declared)))
                 position = token.end()
         self._end = sql[position:end]
         if not (self._parts or self._end.strip()):
