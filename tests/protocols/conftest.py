@@ -1,50 +1,9 @@
-import asyncio
-import sqlite3
-from contextlib import closing
-from dataclasses import dataclass
-
-import asyncpg
-import pymysql
 import pytest
 
 from tests.protocols import servers
+from tests.protocols.databases import Database
 from tests.protocols.relay import Relay
-from tests.protocols.servers import PASSWORD, PASSWORD_IN_URL
-
-
-@dataclass
-class Database:
-    """Reached directly, to set a scene and to see what really happened."""
-
-    dialect: str
-    port: int = 0
-    path: str = ""
-
-    def dsn(self, port=None, host="127.0.0.1", account=f"reach:{PASSWORD_IN_URL}@"):
-        if self.dialect == "sqlite":
-            return f"sqlite:///{self.path}"
-        return (
-            f"{self.dialect}://{account}{host}:{port or self.port}/{'shop' if self.dialect == 'mysql' else 'postgres'}"
-        )
-
-    async def __call__(self, sql):
-        if self.dialect != "postgresql":
-            return await asyncio.to_thread(self._blocking, sql)
-        connection = await asyncpg.connect(self.dsn(), ssl=False)
-        try:
-            return [tuple(row) for row in await connection.fetch(sql)]
-        finally:
-            await connection.close()
-
-    def _blocking(self, sql):
-        account = {"user": "reach", "password": PASSWORD.encode(), "database": "shop", "ssl_disabled": True}
-        if self.dialect == "sqlite":
-            connection = sqlite3.connect(self.path, isolation_level=None)
-        else:
-            connection = pymysql.connect(host="127.0.0.1", port=self.port, autocommit=True, **account)
-        with closing(connection), closing(connection.cursor()) as cursor:
-            cursor.execute(sql)
-            return list(cursor.fetchall())
+from tests.protocols.servers import PASSWORD
 
 
 @pytest.fixture(scope="session")

@@ -78,6 +78,7 @@ async def test_silence_after_the_commit_is_an_unknown_outcome_when_the_budget_en
     wire.cut_when = freeze_once_done
 
     assert (await proxy.tool("write", PARAMS, {"X-AR-Timeout-Ms": "1000"})).code == "outcome_unknown"
+    await wire.hang_up()
     assert await case.times_done() == 1
 
 
@@ -127,7 +128,7 @@ async def test_a_probe_shows_the_message_and_no_secret(case, proxy_to):
 
     assert await case.times_done() == 1
     for trace in (rehearsed, sent):
-        assert NOTE in as_text([step.get("request") for step in decode(trace.encode())["steps"]])
+        assert NOTE in as_text([step.get("request") for step in decode(trace.encode())["trace"]])
         for secret in (PASSWORD, PASSWORD_IN_URL, b64encode(f"reach:{PASSWORD}".encode()).decode()):
             assert secret not in trace
 

@@ -1,4 +1,4 @@
-"""Frames of each kind, against memcached and against scripted bytes."""
+"""Frames of each kind, against scripted bytes. The documented example and the shared rules run on memcached."""
 
 import asyncio
 import ssl
@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from reach_proxy.config.problems import ConfigError
 from reach_proxy.protocols.tcp.layout import Reader, Writer
 from reach_proxy.protocols.tcp.settings import TcpRequest
-from tests.protocols.cases import tell_memcached
 
 PREFIXED = {"length_bytes": 2}
 
@@ -41,40 +40,6 @@ async def answering(gateway):
     yield start
     for server in servers:
         server.close()
-
-
-async def test_memcacheds_binary_protocol(gateway, memcached_port):
-    proxy = await gateway(f"""
-        targets:
-          cache:
-            protocol: tcp
-            address: 127.0.0.1:{memcached_port}
-            framing: {{length_bytes: 4, length_at: 8, counts_from: 24}}
-        routes:
-          - id: get
-            target: cache
-            effect: read
-            request:
-              fields:
-                - {{type: u16, value: 0x8000}}
-                - {{type: u16, size_of: key}}
-                - {{type: u64, value: 0}}
-                - {{type: u64, value: 0}}
-                - {{name: key}}
-              reply:
-                - {{size: 4}}
-                - {{name: extras, type: u8}}
-                - {{size: 1}}
-                - {{name: status, type: u16}}
-                - {{size: 12}}
-                - {{size: extras}}
-                - {{name: value}}
-            response: {{ok: "status == `0`", error: value, data: value}}
-    """)
-    await tell_memcached(memcached_port, "set 刘 0 0 7\r\nshipped")
-
-    assert (await proxy.tool("get", {"key": "刘"})).data == "shipped"
-    assert "Not found" in (await proxy.tool("get", {"key": "other"})).error["message"]
 
 
 async def test_padded_text_in_a_charset_and_exact_amounts(answering):
