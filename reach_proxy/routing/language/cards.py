@@ -24,7 +24,8 @@ class Card:
         self.description = route.settings.description[:_MAX_CHARACTERS]
         self.examples = [_PLACEHOLDER.sub(" ", example) for example in match.examples]
         self.about_params = " . ".join(_describe(route.input_schema))[:_MAX_CHARACTERS]
-        self.avoided = content_words(" . ".join(match.avoid)) - self.vocabulary if match.avoid else set()
+        self.vocabulary = content_words(" . ".join(passage.text for passage in self.passages))
+        self.avoided = content_words(" . ".join(match.avoid)) - self.vocabulary
         self.is_conditional = bool(route.tags or route.when)
         self._intents = {route.id, *match.intents}
 
@@ -37,15 +38,11 @@ class Card:
     @property
     def passages(self) -> list[Passage]:
         return [
-            Passage(self.name),
-            Passage(self.description, 1.5, function_weight=0.2),
+            Passage(self.name, 1.3),
+            Passage(self.description, 2, function_weight=0.2),
             Passage(self.about_params, 0.7, function_weight=0.2),
             *map(Passage, (*self.examples, *self.match.keywords, *self.match.tags)),
         ]
-
-    @cached_property
-    def vocabulary(self) -> set[str]:
-        return content_words(" . ".join(passage.text for passage in self.passages))
 
     @cached_property
     def slots(self) -> dict[str, Slot]:

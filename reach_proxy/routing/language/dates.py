@@ -100,6 +100,10 @@ def dates_in(text: str, today: date) -> list[tuple[date, Span]]:
     return sorted(days, key=lambda day: day[1])
 
 
+def undated(text: str, today: date) -> str:
+    return blanked(text, [span for _, span in dates_in(text, today)])
+
+
 def times_in(text: str) -> Iterator[tuple[time, Span]]:
     for found in _TIME.finditer(text):
         hour, part = _number(found["hour"]), (found["part"] or found["half"] or "").lower()

@@ -39,7 +39,7 @@ class Experience:
         """When the call ends, it counts for or against its route, and feedback can name it."""
 
         def closed(_: bool) -> None:
-            route, outcomes = call.route and call.route.id, {attempt.outcome for attempt in call.attempts}
+            route, outcomes = call.route.id if call.route else None, {attempt.outcome for attempt in call.attempts}
             self._recent[(*_caller(call), call.id)] = _checksums(call.text or ""), route
             if route and outcomes and not call.probe:
                 self._records.setdefault(_caller(call)[0], Counter())[route] += 1 if "ok" in outcomes else -1
@@ -48,7 +48,7 @@ class Experience:
 
     def factors(self, call: Call) -> dict[str, float]:
         """By route, from the successes less the failures of this agent's plain-language calls."""
-        record = self._records.get(_caller(call)[0], {})
+        record = self._records.get(_caller(call)[0], Counter())
         return {route: 1 + MAX_FROM_CALLS * net / (abs(net) + _CALLS_FOR_HALF) for route, net in record.items()}
 
     async def shifts(self, call: Call, text: str) -> dict[str, float]:

@@ -7,19 +7,21 @@ to the only param that could take it, if that param could take no other. What is
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby
+from typing import TypeAlias
 
-from reach_proxy.routing.language.mentions import Mention, mentions_of
+from reach_proxy.routing.language.dates import undated
+from reach_proxy.routing.language.mentions import KINDS_IN_ORDER, Mention, mentions_of
 from reach_proxy.routing.language.numbers import numbers_in
 from reach_proxy.routing.language.phrases import Phrase, Span, blanked
 from reach_proxy.routing.language.slots import Slot
 from reach_proxy.routing.language.terms import content_words, spaced
 from reach_proxy.values import Json, JsonObject, as_text
 
-_KINDS_IN_ORDER = ("date-time", "date", "time", "pattern", "choice", "text", "number", "boolean")
+Claims: TypeAlias = dict[Slot, Mention]
 
 _NAMED_VALUE = re.compile(r" ?(?:= ?([^\s,;。\"]+)|[:=] ?(\"[^\"]+\"|[^,;:=。?!\n]+?(?= *(?:$|[,;。?!\n]|\.(?!\S)))))")
 _WORDS_BEFORE = re.compile(r"(?:[A-Za-z_]+ ?){1,2}$|[^\x00-\x7f。]{1,5}$")
@@ -27,10 +29,12 @@ _WORD_AFTER = re.compile(r" ?(?:[A-Za-z]+|个?[^\x00-\x7f。]{1,3})")
 _LINK = re.compile(
     r"(?:\b(?:is|of|at|as|number|no|id)\b|[ #:=.]|[是为]|[调设改][到成为]|设置[到成为]|编?号码?)+$", re.I
 )
+_JOINED = re.compile(r"(?:\b(?:and|or)|[和或与、]者?|还是) ?$")
+_FROM = re.compile(r"(?:\b(?:from|since|between|after)|[从自]) ?$", re.I)
+_TO = re.compile(r"(?:\b(?:to|until|till|through|before)|[到至去往]) ?$", re.I)
 _DIRECTIONS = {
-    re.compile(r"(?:\b(?:from|since|between|after)|[从自]) ?$", re.I): content_words("start source origin") | {"from"},
-    re.compile(r"(?:\b(?:to|until|till|through|before)|[到至去往]) ?$", re.I): content_words("end destination")
-    | {"to"},
+    _FROM: {"from", "since", "after", "start", "begin", "source", "origin", "departure"},
+    _TO: {"to", "until", "before", "end", "destination", "arrival"},
 }
 
 
@@ -50,20 +54,21 @@ class Extracted:
 def extract(slots: Iterable[Slot], text: str, now: datetime, asked: str | None = None) -> Extracted:
     """`asked` names the param that the sentence may be the answer for, which then needs no label."""
     found = Extracted(text)
-    slots = [slot for slot in slots if slot.kind in _KINDS_IN_ORDER]
+    slots = [slot for slot in slots if slot.kind in KINDS_IN_ORDER]
     for slot in slots:
         _take_named(found, slot, text)
+    sharing = _Sharing(slots, text, asked)
     for _, group in groupby(sorted(slots, key=_order), _order):
-        mentions = {slot: mentions_of(slot, found.rest, now, slot.name == asked) for slot in group}
-        _share_out(found, {slot: each for slot, each in mentions.items() if slot.name not in found.params}, text, asked)
+        unfilled = [slot for slot in group if slot.name not in found.params]
+        sharing.share_out(found, {slot: mentions_of(slot, found.rest, now, slot.name == asked) for slot in unfilled})
     for slot in slots:
-        _take_framed(found, slot, text)
+        _take_framed(found, slot, text, now)
     return found
 
 
 def _order(slot: Slot) -> int:
     """Codes and numbers compete for the same digits, so they are shared out together."""
-    return _KINDS_IN_ORDER.index("text" if slot.kind == "number" else slot.kind)
+    return KINDS_IN_ORDER.index("text" if slot.kind == "number" else slot.kind)
 
 
 def _take(found: Extracted, slot: Slot, mentions: list[Mention]) -> None:
@@ -83,57 +88,68 @@ def _take_named(found: Extracted, slot: Slot, text: str) -> None:
         _take(found, slot, [Mention((each[1] or each[2]).strip('"'), each.span()) for each in values if each])
 
 
-def _take_framed(found: Extracted, slot: Slot, text: str) -> None:
+def _take_framed(found: Extracted, slot: Slot, text: str, now: datetime) -> None:
     """Of the examples that fit the sentence, the one that leaves least to the param is believed."""
     if slot.kind != "text" or slot.name in found.params or slot.name in found.ambiguous:
-        return None
+        return
     spans = [each.span("value") for frame in slot.frames if (each := frame.search(text))]
     for start, end in sorted(spans, key=lambda span: span[1] - span[0]):
-        value = found.rest[start:end].strip().partition("  ")[0].strip("的")
+        value = undated(found.rest, now.date())[start:end].strip().partition("  ")[0].strip("的")
         if content_words(value):
             _take(found, slot, [Mention(value, (start, end))])
             break
 
 
-def _share_out(found: Extracted, mentions: dict[Slot, list[Mention]], text: str, asked: str | None) -> None:
-    claims: dict[Span, dict[Slot, Mention]] = {}
-    for slot, its_mentions in mentions.items():
-        for mention in its_mentions:
-            claims.setdefault(mention.span, {})[slot] = mention
-    labelled: dict[Slot, list[Mention]] = {slot: [] for slot in mentions}
-    unlabelled = []
-    for span, claimants in sorted(claims.items()):
-        strengths = {slot: _label_strength(slot, text, span) for slot in claimants}
-        best = [slot for slot, strength in strengths.items() if strength == max(strengths.values()) and any(strength)]
-        if len(best) == 1:
-            labelled[best[0]].append(claimants[best[0]])
-        else:
-            unlabelled.append({slot: each for slot, each in claimants.items() if not each.needs_label or slot in best})
-    taken = {slot: list(its_mentions) for slot, its_mentions in labelled.items()}
-    for claimants in unlabelled:
-        free = [slot for slot in claimants if not labelled[slot]]
-        free = [slot for slot in free if slot.name == asked] or [slot for slot in free if slot.is_required] or free
-        if len(free) == 1:
-            taken[free[0]].append(claimants[free[0]])
-            continue
-        for slot in free:
-            found.ambiguous.setdefault(slot.name, []).append(claimants[slot].value)
-        for slot, mention in claimants.items():
-            if not free and (slot.is_list or slot.kind != "number" or _is_joined(text, mention.span)):
-                taken[slot].append(mention)
-    for slot, its_mentions in taken.items():
-        _take(found, slot, its_mentions)
+class _Sharing:
+    """Decides which param gets each piece that one or more could take."""
 
+    def __init__(self, slots: Sequence[Slot], text: str, asked: str | None) -> None:
+        self._slots, self._text, self._asked = slots, text, asked
 
-def _is_joined(text: str, span: Span) -> bool:
-    return re.search(r"(?:\b(?:and|or)|[和或与、]者?) ?$", text[: span[0]]) is not None
+    def share_out(self, found: Extracted, mentions: dict[Slot, list[Mention]]) -> None:
+        labelled, unlabelled = self._by_label(mentions)
+        taken = {slot: list(its_mentions) for slot, its_mentions in labelled.items()}
+        for claims in unlabelled:
+            free = [slot for slot in claims if not labelled[slot]]
+            free = [slot for slot in free if slot.name == self._asked] or [s for s in free if s.is_required] or free
+            for slot, mention in claims.items():
+                if free == [slot] or (not free and self._is_second_value(slot, mention.span)):
+                    taken[slot].append(mention)
+                elif slot in free:
+                    found.ambiguous.setdefault(slot.name, []).append(mention.value)
+        for slot, its_mentions in taken.items():
+            _take(found, slot, its_mentions)
+
+    def _by_label(self, mentions: dict[Slot, list[Mention]]) -> tuple[dict[Slot, list[Mention]], list[Claims]]:
+        by_span: dict[Span, Claims] = {}
+        for slot, its_mentions in mentions.items():
+            for mention in its_mentions:
+                by_span.setdefault(mention.span, {})[slot] = mention
+        labelled: dict[Slot, list[Mention]] = {slot: [] for slot in mentions}
+        unlabelled = []
+        for span, claims in sorted(by_span.items()):
+            strengths = {slot: _label_strength(slot, self._text, span) for slot in claims}
+            strongest = max(strengths.values())
+            best = [slot for slot in claims if strengths[slot] == strongest and any(strongest)]
+            if len(best) == 1:
+                labelled[best[0]].append(claims[best[0]])
+            else:
+                unlabelled.append({slot: each for slot, each in claims.items() if slot in best or not each.needs_label})
+        return labelled, unlabelled
+
+    def _is_second_value(self, slot: Slot, span: Span) -> bool:
+        """Whether a piece with no label belongs to a param that already has one with a label."""
+        if _JOINED.search(self._text, 0, span[0]):
+            return True
+        others = (other for other in self._slots if other is not slot)
+        return slot.kind != "number" and not any(any(_label_strength(other, self._text, span)) for other in others)
 
 
 def _label_strength(slot: Slot, text: str, span: Span) -> tuple[int, int, int]:
     """How many of the param's labels stand after the value as its unit, point to it, and stand before it."""
     before, after = text[max(0, span[0] - 40) : span[0]], text[span[1] : span[1] + 20].replace("%", " percent")
     unit = _WORD_AFTER.match(after) if slot.kind == "number" else None
-    name = set(spaced(slot.name).lower().split()) | slot.name_words
+    name = set(spaced(slot.name).lower().split())
     direction = any(pattern.search(before) and words & name for pattern, words in _DIRECTIONS.items())
     lead = _WORDS_BEFORE.search(_LINK.sub("", before).rstrip())
     return _count(slot, unit), direction, _count(slot, lead)

@@ -23,7 +23,9 @@ _WORDS_SHARE = 0.4
 _SATURATION, _LENGTH_EFFECT = 1.0, 0.4
 _IMAGINED_ROUTES = 20
 """A few routes cannot show which words are common, so rarity is counted as if there were this many more."""
-_IMAGINED_WITH_FUNCTION_WORD = 6
+_IMAGINED_WITH_FUNCTION_WORD = 12
+_FEW_ROUTES, _FEW_ROUTES_BONUS = 40, 0.35
+"""A few routes know few words, so a fair request has more that are strange to them and would score too low."""
 _RARITY_POWER = 0.85
 _UNIT = 2**13
 """Packed weights are whole numbers of these parts, which leaves 32 bits room for a score of 64."""
@@ -42,14 +44,15 @@ class Index:
     def __init__(self, routes: Sequence[Sequence[Passage]]) -> None:
         read = [[(each.weight, terms_of(each.text, each.function_weight)) for each in route] for route in routes]
         self._size = len(routes)
+        self._scale = 1 + _FEW_ROUTES_BONUS * max(0, 1 - len(routes) / _FEW_ROUTES)
         self._words = _Postings([[(weight, terms.words) for weight, terms in route] for route in read], 0)
         self._pieces = _Postings([[(weight, terms.pieces) for weight, terms in route] for route in read], 0.5)
 
     def scores(self, terms: Terms) -> list[float]:
         """One for each route: 0 with nothing in common, and seldom above 1."""
         scores = [0.0] * self._size
-        self._words.add_to(scores, terms.words, _WORDS_SHARE)
-        self._pieces.add_to(scores, terms.pieces, 1 - _WORDS_SHARE)
+        self._words.add_to(scores, terms.words, self._scale * _WORDS_SHARE)
+        self._pieces.add_to(scores, terms.pieces, self._scale * (1 - _WORDS_SHARE))
         return scores
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
-from reach_proxy.routing.language.dates import dates_in, times_in
+from reach_proxy.routing.language.dates import dates_in, times_in, undated
 from reach_proxy.routing.language.numbers import numbers_in
 from reach_proxy.routing.language.phrases import Phrase, Span, blanked
 from reach_proxy.routing.language.slots import Slot
@@ -18,8 +19,11 @@ _MAX_MENTIONS = 50
 _CODE = re.compile(r"(?<![\w.:/-])(?=[\w-]*\d)[A-Za-z0-9](?:[\w-]*[A-Za-z0-9])?(?![\w-]|[.:/]\d)", re.ASCII)
 _QUOTED = re.compile(r"\"([^\"]+)\"|“([^”]+)”|「([^」]+)」|《([^》]+)》|(?<!\w)'([^']+)'(?!\w)")
 _OWN_ZONE = re.compile(r"(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d| ?(?:UTC|GMT|[A-Z]{1,2}[SD]?T)\b)")
-_DENIAL = re.compile(
-    r"(?:\b(?:not|no|non|without|except|excluding)[ -](?:the )?|[不未没非](?:是|要|含|包括|有)?)$", re.I
+_ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)", re.ASCII)
+_DENIED_VALUE = re.compile(r"(?:\b(?:not|except|excluding) |(?<!是)不是|除了)$", re.I)
+_DENIED_WORD = re.compile(
+    r"(?:\b(?:not|no|non|without|except|excluding)[ -](?:the )?|(?<![有是要])[不未没非](?:是|要|含|包括|有)?|除了)$",
+    re.I,
 )
 
 
@@ -30,48 +34,60 @@ class Mention(NamedTuple):
 
 
 def mentions_of(slot: Slot, text: str, now: datetime, is_asked: bool) -> list[Mention]:
-    mentions = list(_find(slot, text, now))[:_MAX_MENTIONS]
+    mentions = list(islice(_FINDERS[slot.kind](slot, text, now), _MAX_MENTIONS))
     if slot.kind == "boolean":
         return mentions
+    denial = _DENIED_WORD if slot.kind == "choice" else _DENIED_VALUE
     return [
         mention._replace(needs_label=False) if is_asked and _is_all_said(text, mention.span) else mention
         for mention in mentions
-        if not _DENIAL.search(text, 0, mention.span[0])
+        if not _follows(denial, text, mention.span)
     ]
+
+
+def _follows(words: re.Pattern[str], text: str, span: Span) -> bool:
+    return words.search(text, max(0, span[0] - 20), span[0]) is not None
 
 
 def _is_all_said(text: str, span: Span) -> bool:
     return not content_words(blanked(text, [span]))
 
 
-def _find(slot: Slot, text: str, now: datetime) -> Iterator[Mention]:
-    if slot.kind == "date-time":
-        days, times = dates_in(text, now.date()), list(times_in(text))
-        for (day, day_span), (clock, clock_span) in zip(days, times, strict=False) if len(days) == len(times) else ():
-            span = min(day_span[0], clock_span[0]), max(day_span[1], clock_span[1])
-            moment = datetime.combine(day, clock, now.tzinfo)
-            if not _OWN_ZONE.match(text, clock_span[1]):
-                yield Mention(moment.isoformat(), span)
-    elif slot.kind == "date":
-        yield from (Mention(day.isoformat(), span) for day, span in dates_in(text, now.date()))
-    elif slot.kind == "time":
-        for clock, span in times_in(text):
+def _moments(_: Slot, text: str, now: datetime) -> Iterator[Mention]:
+    """A day and a time of day together. One that names a zone in words is not read."""
+    if written := [Mention(each[0], each.span()) for each in _ISO_MOMENT.finditer(text)]:
+        yield from written
+        return
+    days, times = dates_in(text, now.date()), list(times_in(text))
+    if len(days) == 1:
+        days *= len(times)
+    for (day, day_span), (clock, span) in zip(days, times, strict=True) if len(days) == len(times) else ():
+        if not _OWN_ZONE.match(text, span[1]):
+            whole = (min(day_span[0], span[0]), max(day_span[1], span[1])) if len(set(days)) == len(times) else span
+            yield Mention(datetime.combine(day, clock, now.tzinfo).isoformat(), whole)
+
+
+def _days(_: Slot, text: str, now: datetime) -> Iterator[Mention]:
+    return (Mention(day.isoformat(), span) for day, span in dates_in(text, now.date()))
+
+
+def _times(_: Slot, text: str, now: datetime) -> Iterator[Mention]:
+    for clock, span in times_in(text):
+        if not _OWN_ZONE.match(text, span[1]):
             yield Mention(datetime.combine(now.date(), clock, now.tzinfo).isoformat().partition("T")[2], span)
-    elif slot.kind == "pattern":
-        yield from _matching(slot, text)
-    elif slot.kind == "number":
-        undated = blanked(text, [span for _, span in dates_in(text, now.date())])
-        yield from (Mention(value, span, not (sure and slot.is_required)) for value, span, sure in numbers_in(undated))
-    elif slot.kind == "boolean":
-        name = re.sub(r"^(?:is|include|with|show) ", "", spaced(slot.name), flags=re.IGNORECASE)
-        yield from (Mention(not _DENIAL.search(text, 0, span[0]), span) for span in Phrase(name).spans(text))
-    else:
-        yield from _chosen(slot, text)
-        if slot.kind == "text":
-            yield from _quoted_or_coded(slot, blanked(text, [span for _, span in dates_in(text, now.date())]))
 
 
-def _matching(slot: Slot, text: str) -> Iterator[Mention]:
+def _numbers(slot: Slot, text: str, now: datetime) -> Iterator[Mention]:
+    for value, span, is_certain in numbers_in(undated(text, now.date())):
+        yield Mention(value, span, needs_label=not (is_certain and slot.is_required))
+
+
+def _flags(slot: Slot, text: str, _: datetime) -> Iterator[Mention]:
+    name = re.sub(r"^(?:is|include|with|show) ", "", spaced(slot.name), flags=re.IGNORECASE)
+    return (Mention(not _follows(_DENIED_WORD, text, span), span) for span in Phrase(name).spans(text))
+
+
+def _matching(slot: Slot, text: str, _: datetime) -> Iterator[Mention]:
     """A pattern that fits ordinary words says little, so such a match needs a label."""
     assert slot.pattern is not None
     found = [each for each in slot.pattern.finditer(text) if each[0].strip()]
@@ -79,15 +95,14 @@ def _matching(slot: Slot, text: str) -> Iterator[Mention]:
         found = [each for each in slot.pattern.finditer(upper) if re.search(r"\d", each[0])]
     for each in found:
         is_telling = re.search(r"[\d@/]", each[0]) or (each[0].isupper() and len(each[0]) > 1)
-        if each[0] != text or not re.search(r"[^!-~]", text):
-            yield Mention(each[0], each.span(), not is_telling or (each[0].isdigit() and _is_loose(slot)))
+        yield Mention(each[0], each.span(), not is_telling or (each[0].isdigit() and _is_loose(slot)))
 
 
 def _is_loose(slot: Slot) -> bool:
     return not slot.is_required and slot.pattern is not None and slot.pattern.match("12") is not None
 
 
-def _chosen(slot: Slot, text: str) -> Iterator[Mention]:
+def _chosen(slot: Slot, text: str, _: datetime) -> Iterator[Mention]:
     mentions = [
         Mention(value, span, needs_label=not content_words(phrase.text))
         for phrase, value in slot.choices
@@ -101,10 +116,27 @@ def _chosen(slot: Slot, text: str) -> Iterator[Mention]:
             yield mention
 
 
-def _quoted_or_coded(slot: Slot, text: str) -> Iterator[Mention]:
+def _free_text(slot: Slot, text: str, now: datetime) -> Iterator[Mention]:
+    """One of the schema's examples, a quotation, or a code such as A-12."""
+    yield from _chosen(slot, text, now)
     quotations = list(_QUOTED.finditer(text))
     for each in quotations:
         yield Mention(each[each.lastindex or 0], each.span(), not slot.is_required)
-    if slot.is_identifier:
-        for each in _CODE.finditer(blanked(text, [each.span() for each in quotations])):
-            yield Mention(each[0], each.span(), not slot.is_required or len(each[0]) < 3)
+    for each in _CODE.finditer(undated(blanked(text, [each.span() for each in quotations]), now.date())):
+        is_long = len(each[0]) > 2
+        if slot.is_identifier or (slot.is_required and is_long):
+            yield Mention(each[0], each.span(), not (slot.is_identifier and slot.is_required and is_long))
+
+
+_FINDERS: dict[str, Callable[[Slot, str, datetime], Iterator[Mention]]] = {
+    "date-time": _moments,
+    "date": _days,
+    "time": _times,
+    "pattern": _matching,
+    "choice": _chosen,
+    "text": _free_text,
+    "number": _numbers,
+    "boolean": _flags,
+}
+KINDS_IN_ORDER = tuple(_FINDERS)
+"""The more telling a kind of value is, the sooner it is taken out of the sentence."""

@@ -21,9 +21,9 @@ CHINESE_NUMERAL = f"[{''.join(_DIGITS)}十][{''.join(_DIGITS | _UNITS)}]{{0,19}}
 _ENGLISH_WORD = f"(?:{'|'.join(_WORDS)})"
 _NUMBER = re.compile(
     rf"""(?P<minus> (?<![0-9a-z])- | 负 | 零下 | \bminus\ )?
-        (?: (?<![0-9a-z_.:/])(?<![0-9a-z]-)
+        (?: (?<![0-9a-z_.:/])(?<![0-9a-z]-)(?<![0-9],)
             (?P<digits> (?:[0-9]{{1,3}}(?:,[0-9]{{3}}){{1,9}} | [0-9]{{1,30}}) (?:\.[0-9]{{1,30}})? )
-            (?![0-9]|[-.:/][0-9]) (?P<scale> [百千万亿] | \ (?:{"|".join(_SCALES)})\b )?
+            (?![0-9]|[-.:/,e][0-9]|(?-i:[kw])\b) (?P<scale> [百千万亿] | \ (?:{"|".join(_SCALES)})\b )?
           | (?<!星期)(?<!礼拜)(?<!周)(?P<chinese> {CHINESE_NUMERAL} ) (?:点(?P<fraction>[{"".join(_DIGITS)}]+))?
           | \b(?P<english> {_ENGLISH_WORD}
                 (?:[ -](?:{_ENGLISH_WORD}|(?:{"|".join(_SCALES)})(?:\ and(?=\ {_ENGLISH_WORD}\b))?)\b){{0,12}} )\b )
@@ -31,7 +31,9 @@ _NUMBER = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _MEASURE = re.compile("[个件条张份次位名台本页天周月年元块岁度秒分小米斤笔只箱瓶人号楼层]")
-_NOT_A_COUNT = re.compile("一[下些点直起共样般定切]|十分(?!钟)|零件|两者")
+_NOT_A_COUNT = re.compile(
+    "一[下些点直起共样般定切]|十分(?!钟)|零件|两者|(?:一两|两三|三四|四五|五六|六七|七八|八九)(?![一二三四五六七八九零])"
+)
 
 
 class Number(NamedTuple):

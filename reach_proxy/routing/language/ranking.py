@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from reach_proxy.routing.language.meaning import Meaning
 
 _AVOIDED = 0.3
+_NO_SHARED_WORD = 0.5
 _NEW_ROUTE, _SETTLING_DAYS = 0.8, 7
 LEAST_LEAD = 0.02
 """Closer than this, two routes are a tie however high they score."""
@@ -44,6 +45,7 @@ class Ranker:
 
     async def scores(self, call: Call, reading: Reading, today: date) -> dict[Card, float]:
         similarities = self._index.scores(terms_of(reading.affirmed))
+        self._discount_empty_match(similarities, reading)
         if self._meaning:
             similarities = await self._meaning.blend(call, reading.affirmed, similarities)
         scores = dict(zip(self._cards, similarities, strict=True))
@@ -55,6 +57,12 @@ class Ranker:
             if route in self._by_id:
                 scores[self._by_id[route]] = max(0, scores[self._by_id[route]] + shift)
         return scores
+
+    def _discount_empty_match(self, similarities: list[float], reading: Reading) -> None:
+        """Among a few routes, "what is the time" is much like "what is the weather". No order changes."""
+        top = max(similarities, default=0)
+        if top and reading.words.isdisjoint(self._cards[similarities.index(top)].vocabulary):
+            similarities[:] = [each * _NO_SHARED_WORD for each in similarities]
 
     async def close(self) -> None:
         if self._meaning:

@@ -21,12 +21,13 @@ MAX_VALUE_BYTES = 1024
 _YES = re.compile(r"yes|yeah|yep|sure|ok(?:ay)?|true|[是对好要]的?|需要|可以", re.IGNORECASE)
 _NO = re.compile(r"no|nope|false|否|不[是要用]?|不需要", re.IGNORECASE)
 _NOT_AN_ANSWER = re.compile(
-    r"\?|[吗呢]$|\b(?:never ?mind|forget it|cancel|stop|thanks?|know|not sure|what|why|how)\b"
-    "|算了|不用|取消|谢谢|不知道|不清楚|什么",
+    r"\?|[吗呢]$|\b(?:never ?mind|forget it|cancel|stop|thanks?|know|not sure|what|why|how|me|you|hi|hello)\b"
+    "|算了|不用|取消|谢谢|不知道|不清楚|什么|[帮给]我|你",
     re.IGNORECASE,
 )
 _LEAD_IN = re.compile(r"^(?:(?:it'?s|it is|in|for|to|from) |我?[是在])|(?:,? please|[吧啊])$", re.IGNORECASE)
 _FOLLOW_UP_WORDS = content_words("then instead again one ok okay number id 那么 再 换成 编号 号码")
+_ANOTHER = re.compile(r"\b(?:another|other|different|previous|next|new|all)\b|另|别的|其[他它]|[上下]一|所有", re.I)
 _ASKING = re.compile(r"[?查看吗]|\b(?:where|what|when|how|show|get|tell)\b", re.IGNORECASE)
 
 
@@ -69,6 +70,10 @@ def _may_keep(card: Card, name: str, value: Json) -> bool:
     param, mask = {name: value}, card.route.mask
     is_plain = without_credentials(mask.apply(param) if mask else param) == param
     return name in card.slots and is_plain and len(encode(value)) <= MAX_VALUE_BYTES
+
+
+def wants_another(found: Extracted) -> bool:
+    return found.has_stray_value or _ANOTHER.search(found.rest) is not None
 
 
 def says_more(card: Card, found: Extracted) -> bool:

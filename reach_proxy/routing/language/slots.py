@@ -92,7 +92,7 @@ def _type_of(schema: JsonObject) -> str:
 
 
 def _shown(schema: JsonObject) -> JsonObject:
-    shown = {key: schema[key] for key in ("type", "pattern", "format") if key in schema}
+    shown: JsonObject = {key: schema[key] for key in ("type", "pattern", "format") if key in schema}
     if choices := _enumerated(schema):
         shown["enum"] = [value for value, _ in choices[:50]]
     return shown | ({"description": shorten(as_text(schema["description"]), 120)} if "description" in schema else {})
@@ -102,7 +102,7 @@ def _enumerated(schema: JsonObject) -> list[tuple[Json, str | None]]:
     """Each allowed value, with its title if it has one."""
     options = [each for key in ("oneOf", "anyOf") for each in schema.get(key, ()) if isinstance(each, dict)]
     titled = [(each["const"], each.get("title")) for each in options if "const" in each]
-    return [(value, None) for value in schema.get("enum", ()) if value is not None] + titled
+    return [*((value, None) for value in schema.get("enum", ()) if value is not None), *titled]
 
 
 def _choices(schema: JsonObject) -> Iterator[tuple[str, Json]]:
@@ -117,11 +117,12 @@ def _choices(schema: JsonObject) -> Iterator[tuple[str, Json]]:
 
 
 def _searching(pattern: str | None) -> re.Pattern[str] | None:
-    """A schema's pattern describes a whole value; this finds such values inside a sentence."""
+    """A schema's pattern describes a whole value; this finds such values inside a sentence, unless anything is one."""
     if pattern is not None:
         with suppress(re.error):
             inner = _ANCHOR.sub("", pattern) if pattern.endswith("$") else f"(?:{_ANCHOR.sub('', pattern)})[\\w-]*"
-            return re.compile(rf"(?<!\w)(?<!\w-)(?:{inner})(?!\w|[-.]\d)", re.ASCII)
+            searching = re.compile(rf"(?<!\w)(?<!\w-)(?:{inner})(?!\w|[-.]\d)", re.ASCII)
+            return None if searching.fullmatch("any few words") else searching
     return None
 
 

@@ -33,7 +33,7 @@ _FUNCTION_CHARACTERS = frozenset(
     "的了吗呢吧啊呀我你您他她它们请帮给把一下个是有在这那和与就都也还要想能可以什么怎样查看询"
 )
 _ENDINGS = (("ies", "y"), ("ing", ""), ("ed", ""), ("ss", "ss"), ("us", "us"), ("s", ""))
-_PAIR, _GAPPED_PAIR, _EDGE, _SYNONYM = 0.4, 0.4, 0.5, 1.0
+_PAIR, _EDGE, _SYNONYM = 0.4, 0.8, 1.5
 
 
 class Terms(NamedTuple):
@@ -142,8 +142,6 @@ def _add_unspaced(terms: Terms, run: str) -> None:
         add(terms.pieces, character, "", 1)
         if at > 0:
             add(terms.words, run[at - 1 : at + 1], "", 1)
-        if at > 1:
-            add(terms.words, run[at - 2] + character, "_", _GAPPED_PAIR)
     add(terms.words, run[0], "^", _EDGE)
     add(terms.words, run[-1], "$", _EDGE)
     for word in _UNSPACED_SYNONYM.findall(run):

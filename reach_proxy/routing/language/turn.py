@@ -16,7 +16,7 @@ from reach_proxy.routing.language.extraction import Extracted, extract
 from reach_proxy.routing.language.model import Answer, Model
 from reach_proxy.routing.language.ranking import LEAST_LEAD, Scored, best, lead_of
 from reach_proxy.routing.language.rules import Reading
-from reach_proxy.routing.language.sessions import Session, bare_answer, only_names, says_more
+from reach_proxy.routing.language.sessions import Session, bare_answer, only_names, says_more, wants_another
 from reach_proxy.values import JsonObject, fold, shorten
 
 CARDS_FOR_MODEL = 8
@@ -108,7 +108,7 @@ class Turn:
         if not offered or not self._reading.affirmed.strip(" .,!?。"):
             return None
         card = (await self._ask_model(list(offered))).card
-        return card and Choice(card, "model", f"one of {len(offered)} routes offered", offered[card])
+        return Choice(card, "model", f"one of {len(offered)} routes offered", offered[card]) if card else None
 
     async def _ask_model(self, cards: Sequence[Card]) -> Answer:
         """At most once in a turn."""
@@ -191,7 +191,7 @@ class Turn:
 
     def _carried_over(self, card: Card, found: Extracted) -> JsonObject:
         """An earlier value never stands in for a new one that could not be read."""
-        if not self._session.values or found.has_stray_value:
+        if not self._session.values or wants_another(found):
             return {}
         carried = {}
         for name in (self._missing(card) - found.ambiguous.keys()) & self._session.values.keys():
