@@ -1,7 +1,7 @@
 """Slow jobs. Starting one is a call like any other, whose outcome is the job's id; following it is a read.
 
 So the write record holds the id before anyone waits, and a replay, a cached answer and the job tool all lead to
-the same job. A job stands in the store under `job:ID`, where ID is that of the call that started it.
+the same job.
 """
 
 from __future__ import annotations
@@ -12,12 +12,10 @@ import logging
 import secrets
 from contextlib import suppress
 from copy import copy
-from typing import Any
 from weakref import WeakValueDictionary
 
 import msgspec
 from cachetools import TTLCache
-from msgspec.structs import replace
 
 from reach_proxy.call import Budget, Call, Failure, Result
 from reach_proxy.config.routes import Poll
@@ -26,6 +24,7 @@ from reach_proxy.delivery.plan import deliver, unknown_outcome
 from reach_proxy.mapping.mask import Secrets
 from reach_proxy.mapping.response import Answer
 from reach_proxy.policy.agents import check_scope
+from reach_proxy.policy.job_records import Job, JobRecords
 from reach_proxy.policy.ledger import Ledger
 from reach_proxy.policy.outcomes import pack, raw_bytes, unpack
 from reach_proxy.policy.records import fingerprint_of
@@ -34,38 +33,16 @@ from reach_proxy.routing.router import Router
 from reach_proxy.state import Store, StoreError
 from reach_proxy.values import decode, digest, encode
 
-JOBS = "job:"
-
 _MARGIN_SECONDS = 0.05
 """Following stops this long before the budget ends, so that the job's id arrives inside it."""
 
 _log = logging.getLogger(__name__)
 
 
-class Job(msgspec.Struct, omit_defaults=True):
-    """This is a stored format."""
-
-    id: str
-    route: str
-    agent: str
-    user: str | None
-    expires_at: float
-    fingerprint: str | None = None
-    """Of the write that started it."""
-    callback: str | None = None
-    """A hash of the secret part of its callback URL."""
-    target: str | None = None
-    """None until the starting request has returned."""
-    handle: msgspec.Raw = msgspec.Raw()
-    outcome: msgspec.Raw = msgspec.Raw()
-
-
-_read_job = msgspec.json.Decoder(Job).decode
-
-
 class Jobs:
     def __init__(self, store: Store, ledger: Ledger) -> None:
         self._store = store
+        self._records = JobRecords(store)
         self._ledger = ledger
         self._called_back: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._masked: TTLCache[str, Secrets] = TTLCache(10_000, 86_400)
@@ -85,7 +62,7 @@ class Jobs:
             starting.params = {**call.params, param: f"{route.job.callback_base}{job.id}/callback/{token}"}
             job.callback = _hash(token)
             try:
-                await self._update(job)
+                await self._records.update(job)
             except StoreError as error:
                 raise _no_store(error, "the job was not started") from error
         try:
@@ -95,7 +72,7 @@ class Jobs:
                 await self._abandon(job, failure, token)
             raise
         try:
-            await self._update(job, target=started.target, handle=msgspec.Raw(encode(started.data)))
+            await self._records.update(job, target=started.target, handle=msgspec.Raw(encode(started.data)))
         except StoreError as error:
             lost = _no_store(error, "the job that was started cannot be followed")
             raise (lost if call.effect == "read" else unknown_outcome(lost)) from error
@@ -114,7 +91,7 @@ class Jobs:
             failure.facts["job_id"] = job.id
             return
         with suppress(StoreError):
-            await self._store.compare_and_set(JOBS + job.id, encode(job), None)
+            await self._records.withdraw(job)
 
     async def follow(self, call: Call, started: Result, router: Router) -> Result:
         """The result of the job that `started` names, or its id if there is none in time."""
@@ -180,8 +157,7 @@ class Jobs:
         return job, route
 
     async def _find(self, job_id: str, router: Router) -> tuple[Job | None, Route | None]:
-        stored = await self._store.get(JOBS + job_id) if job_id.isascii() and job_id.isalnum() else None
-        job = _read_job(stored) if stored else None
+        job = await self._records.get(job_id)
         route = router.by_id.get(job.route) if job else None
         return job, route if route and route.job else None
 
@@ -207,7 +183,7 @@ class Jobs:
             return None
         result = self._final(job, result)
         try:
-            await self._update(job, outcome=msgspec.Raw(pack(result)))
+            await self._records.update(job, outcome=msgspec.Raw(pack(result)))
         except StoreError as error:
             _log.warning("the result of job %s could not be stored: %s", job.id, error)
         return result
@@ -235,22 +211,11 @@ class Jobs:
         if isinstance(result, StillRunning):
             return False
         result.target = follower.target.name
-        if not await self._update(job, outcome=msgspec.Raw(pack(self._final(job, result)))):
+        if not await self._records.update(job, outcome=msgspec.Raw(pack(self._final(job, result)))):
             raise _no_callback()
         if waiting := self._called_back.get(job.id):
             waiting.set()
         return True
-
-    async def _update(self, job: Job, **changes: Any) -> bool:
-        """Applies `changes` to the job as it now stands in the store. The first outcome is the one that counts."""
-        while (lasts := job.expires_at - self._store.clock()) > 0:
-            stored = await self._store.get(JOBS + job.id)
-            current = _read_job(stored) if stored else job
-            if current.outcome and "outcome" in changes:
-                break
-            if await self._store.compare_and_set(JOBS + job.id, stored, encode(replace(current, **changes)), lasts):
-                return True
-        return False
 
 
 def _poll_of(route: Route) -> Poll:

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 RESULT = {"state": "done", "report": {"total": Decimal("12345678901234567890.10"), "phone": "13800001111"}}
 SHAPED = {"total": Decimal("12345678901234567890.10"), "phone": "***"}
-SHORT = {"X-AR-Timeout-Ms": "700"}
+SHORT = {"X-AR-Timeout-Ms": "1000"}
 
 
 class Reports:

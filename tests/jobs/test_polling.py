@@ -1,6 +1,8 @@
 import asyncio
+import re
 
 import pytest
+from mcp import Client
 
 from reach_proxy.compile import compile_table
 from reach_proxy.config.loader import load
@@ -30,7 +32,7 @@ async def test_a_job_that_ends_in_time_is_an_ordinary_call(gateway, reports):
 
 
 async def test_a_job_that_outlasts_the_budget_is_asked_after_by_its_id(gateway, reports):
-    reach = await gateway(config(reports.url, budget_ms=700, reply="The report is ready."))
+    reach = await gateway(config(reports.url, budget_ms=1000, reply="The report is ready."))
     started = await reach.tool("report")
     assert (started.status, started.data["status"]) == (202, "running")
     assert "reply" not in started.meta
@@ -211,3 +213,15 @@ async def test_a_cached_read_shares_one_job_on_the_proxy_face(gateway, reports):
 def test_mistakes_are_reported_at_load(tmp_path, route, complaint):
     with pytest.raises(ConfigError, match=complaint):
         compile_table(load(write_config(tmp_path, config("http://127.0.0.1:9", **route))))
+
+
+async def test_an_mcp_client_follows_a_job(gateway, reports):
+    reach = await gateway(config(reports.url, budget_ms=1000))
+    async with Client(f"{reach.url}/_reach/mcp") as client:
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["report", "reach_job"]
+        started = await client.call_tool("report", {})
+        job_id = re.search(r'"job_id": ?"(\w+)"', started.content[0].text)[1]
+        reports.status = RESULT
+        ended = await client.call_tool("reach_job", {"job_id": job_id})
+    assert not started.is_error
+    assert "12345678901234567890.10" in ended.content[0].text

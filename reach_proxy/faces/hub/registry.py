@@ -1,7 +1,6 @@
 """Keeps the gateway's table in step with the registrations in the store and the nodes that are connected here.
 
-A registration stands under `registered:service:NAME` or `registered:node:NAME` until its lease ends. A node's
-outlives its connection, so that its routes are `unavailable` meanwhile, not unknown.
+A node's lease outlives its connection, so that its routes are `unavailable` meanwhile, not unknown.
 """
 
 from __future__ import annotations
@@ -11,9 +10,7 @@ import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 
-import msgspec
 from msgspec.structs import replace
 
 from reach_proxy.call import Failure
@@ -22,6 +19,7 @@ from reach_proxy.compile.registered import Addition, Taken, compile_offer, compi
 from reach_proxy.config.problems import ConfigError, Mistake, validated
 from reach_proxy.config.services import ServiceSettings
 from reach_proxy.discovery.allowed import AllowedAddresses
+from reach_proxy.faces.hub.leases import MAX_REGISTRATIONS, Lease, Leases, read_lease, too_many
 from reach_proxy.gateway import Pipeline
 from reach_proxy.protocols.node import Node
 from reach_proxy.protocols.node.links import Link, Links
@@ -29,23 +27,10 @@ from reach_proxy.protocols.node.wire import Offer
 from reach_proxy.state import StoreError
 from reach_proxy.values import JsonObject, decode, encode
 
-REGISTERED = "registered:"
-MAX_REGISTRATIONS = 1000
 NODE_LEASE_SECONDS = 600
 
 _log = logging.getLogger(__name__)
 
-
-class Lease(msgspec.Struct, omit_defaults=True):
-    """This is a stored format."""
-
-    since: float
-    """When it was first taken. Of two that clash, the older stands."""
-    service: JsonObject | None = None
-    offers: list[Offer] = []
-
-
-_read_lease = msgspec.json.Decoder(Lease, float_hook=Decimal).decode
 
 _Wanted = JsonObject | Offer
 """A service as it registered, or one route that nodes offer."""
@@ -64,7 +49,8 @@ class Registry:
         self._pipeline = pipeline
         self._own_ports = own_ports
         self._base = pipeline.table
-        self._stored: list[tuple[str, bytes]] = []
+        self._leases = Leases(pipeline.store)
+        self._stored: dict[str, bytes] = {}
         self._nodes: list[Link] = []
         self._entries: dict[str, _Entry] = {}
         """By the name of their target, oldest first."""
@@ -99,7 +85,7 @@ class Registry:
         """While the store is down, what it last held stands."""
         async with self._lock:
             with suppress(StoreError):
-                stored = sorted(await self._pipeline.store.scan(REGISTERED))
+                stored = await self._leases.held()
                 self._is_current &= stored == self._stored
                 self._stored = stored
             while not self._is_current:
@@ -128,7 +114,7 @@ class Registry:
     def _wanted(self, nodes: list[Link]) -> dict[str, _Wanted]:
         """A route is as the node that connected last describes it, but a write if any node says so."""
         wanted: dict[str, _Wanted] = {}
-        leases = ((key.removeprefix(REGISTERED), _read_lease(stored)) for key, stored in self._stored)
+        leases = ((name, read_lease(stored)) for name, stored in self._stored.items())
         for name, lease in sorted(leases, key=lambda each: each[1].since):
             if lease.service:
                 wanted[name] = lease.service
@@ -153,14 +139,14 @@ class Registry:
     async def register(self, service: ServiceSettings) -> list[str]:
         """Gives the ids of its routes. A registration that is refused changes nothing."""
         name, wanted = f"service:{service.name}", decode(encode(service.model_dump()))
+        lease, seconds = Lease(0, service=wanted), service.lease_ms / 1000
+        if (entry := self._entries.get(name)) and entry.addition and entry.wanted == wanted:
+            await self._leases.take(name, lease, seconds)
+            return [route.id for route in entry.addition.routes]
         await self.refresh()
         async with self._lock:
-            entry = self._entries.get(name)
-            if entry and entry.addition and entry.wanted == wanted:
-                addition = entry.addition
-            else:
-                addition = await self._try(name, wanted)
-            await self._lease(name, Lease(0, service=wanted), service.lease_ms / 1000)
+            addition = await self._try(name, wanted)
+            await self._leases.take(name, lease, seconds)
         await self.refresh()
         if (entry := self._entries.get(name)) and entry.refusal:
             await self.deregister(service.name)
@@ -181,17 +167,14 @@ class Registry:
         return addition
 
     async def deregister(self, service_name: str) -> bool:
-        store, key = self._pipeline.store, f"{REGISTERED}service:{service_name}"
-        was_registered = False
-        while stored := await store.get(key):
-            was_registered |= await store.compare_and_set(key, stored, None)
+        was_registered = await self._leases.end(f"service:{service_name}")
         await self.refresh()
         return was_registered
 
     async def admit(self, link: Link) -> dict[str, str]:
         """Gives the reason for each of its routes that is not offered as a tool."""
         if len(self._nodes) >= MAX_REGISTRATIONS:
-            raise _too_many()
+            raise too_many()
         self._nodes.append(link)
         self._is_current = False
         await self.renew(link)
@@ -203,23 +186,15 @@ class Registry:
     async def renew(self, link: Link) -> None:
         """A node serves without a lease too: that only matters once it has dropped."""
         with suppress(StoreError, Failure):
-            await self._lease(f"node:{link.name}", Lease(0, offers=list(link.offers.values())), NODE_LEASE_SECONDS)
+            await self._leases.take(
+                f"node:{link.name}", Lease(0, offers=list(link.offers.values())), NODE_LEASE_SECONDS
+            )
 
     def dismiss(self, link: Link) -> None:
         self.links.discard(link)
         if link in self._nodes:
             self._nodes.remove(link)
             self._is_current = False
-
-    async def _lease(self, name: str, lease: Lease, seconds: float) -> None:
-        store = self._pipeline.store
-        while True:
-            stored = await store.get(REGISTERED + name)
-            if stored is None and len(self._stored) >= MAX_REGISTRATIONS:
-                raise _too_many()
-            lease.since = _read_lease(stored).since if stored else store.clock()
-            if await store.compare_and_set(REGISTERED + name, stored, encode(lease), seconds):
-                return
 
 
 def _rules_of(table: Table) -> tuple[object, ...]:
@@ -234,7 +209,3 @@ def _additions(entries: dict[str, _Entry]) -> set[int]:
 
 def _clash(reason: str) -> Failure:
     return Failure("forbidden", f"The service was not registered: {reason}.")
-
-
-def _too_many() -> Failure:
-    return Failure("rate_limited", f"This gateway takes up to {MAX_REGISTRATIONS} nodes and services.")
