@@ -22,6 +22,7 @@ from reach_proxy.cli.common import (
 from reach_proxy.compile import Table, compile_table
 from reach_proxy.config.problems import ConfigError
 from reach_proxy.faces.service import check_exposure
+from reach_proxy.routing.language.confusion import easily_confused
 from reach_proxy.routing.route import Route
 from reach_proxy.values import JsonObject
 
@@ -72,3 +73,4 @@ def _deeper_warnings(table: Table) -> Iterator[str]:
     for name, target in table.targets.items():
         for warning in target.protocol.inspect():
             yield f"target {name}: {warning}"
+    yield from easily_confused(table.routes)
