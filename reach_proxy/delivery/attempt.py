@@ -145,7 +145,7 @@ def rehearse(call: Call) -> Result:
 def _shown_reply(call: Call, leg: Leg, raw: Any, answer: Answer, secrets: Secrets) -> str:
     if call.route and call.route.mask and not answer.reply:
         # A masked value may be spelled in any way on the wire, so only the masked reading of it is safe to show.
-        text = "(withheld)" if answer.opaque else as_text(call.route.mask.apply(answer.value))
+        text = "(withheld)" if answer.opaque else as_text(call.route.mask.apply_to_reply(answer.value))
         return _without_secrets(f"{answer.status or ''} (masked)\n{text}".strip(), call, secrets)
     return _without_secrets(leg.exchange.show_reply(raw), call, secrets)
 

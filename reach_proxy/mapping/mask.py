@@ -16,6 +16,8 @@ HIDDEN = "***"
 _SHORTEST_IN_ERRORS = 3
 _SHORTEST_IN_DATA = 6
 """Replacing anything shorter throughout a result would damage honest data more often than it hid a secret."""
+_MOST_ECHOES = 200
+"""Each masked value costs a search of the whole reply."""
 _CREDENTIAL = re.compile(
     r"password|passwd|passphrase|secret|credential|authorization|cookie|(?:api|access|private|signing|xar)key"
     r"|(?:token|pwd|signature|sessionid|jwt)$|^(?:key|pass|auth|pin|otp|cvv|cvc)$|密码|口令"
@@ -89,11 +91,13 @@ class Secrets:
     def scrub_text(self, text: str) -> str:
         return str(_replace(text, self._spellings))
 
-    def scrub_data(self, value: Json) -> Json:
+    def scrub_data(self, value: Json, only_inside_text: bool = False) -> Json:
         if not self.needles:
             return value
         text = encode(value)
-        return _replace(value, self._in_data) if any(needle in text for needle in self.needles) else value
+        if not any(needle in text for needle in self.needles):
+            return value
+        return _replace(value, self._in_data, self.texts if only_inside_text else frozenset())
 
     def scrub_bytes(self, body: bytes) -> bytes:
         """Keeps the length, and so any framing around the bytes."""
@@ -107,16 +111,19 @@ class Secrets:
             failure.facts[name] = _replace(failure.facts[name], self._spellings)
 
 
-def _replace(value: Json, spellings: list[str]) -> Json:
-    if isinstance(value, str):
-        for spelling in spellings:
-            value = value.replace(spelling, HIDDEN)
-        return value
+def _replace(value: Json, spellings: list[str], spared: frozenset[str] = frozenset()) -> Json:
+    """`spared` values stay when they stand alone."""
     if isinstance(value, dict):
-        return {_replace(key, spellings): _replace(item, spellings) for key, item in value.items()}
+        return {_replace(key, spellings, spared): _replace(item, spellings, spared) for key, item in value.items()}
     if isinstance(value, list):
-        return [_replace(item, spellings) for item in value]
-    return HIDDEN if value is not None and not isinstance(value, bool) and as_text(value) in spellings else value
+        return [_replace(item, spellings, spared) for item in value]
+    if value is None or isinstance(value, bool) or (text := as_text(value)) in spared:
+        return value
+    if not isinstance(value, str):
+        return HIDDEN if text in spellings else value
+    for spelling in spellings:
+        text = text.replace(spelling, HIDDEN)
+    return text
 
 
 class Mask:
@@ -125,6 +132,17 @@ class Mask:
 
     def apply(self, value: Json) -> Json:
         return self._fields.replace(value, lambda found: None if found is None else HIDDEN)
+
+    def apply_to_reply(self, value: Json) -> Json:
+        """Also hides a masked value where the reply's own sentences repeat it. Another field may honestly equal it."""
+        found: list[str] = []
+
+        def hide(item: Json) -> Json:
+            found.extend(_leaves(item))
+            return None if item is None else HIDDEN
+
+        masked = self._fields.replace(value, hide)
+        return Secrets(found).scrub_data(masked, only_inside_text=True) if len(found) <= _MOST_ECHOES else masked
 
     def secrets_in(self, value: Json) -> Secrets:
         found: list[str] = []

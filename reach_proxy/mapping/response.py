@@ -98,7 +98,7 @@ class Shaper:
                 message = f"The reply of {self._target} is withheld: it must be masked, and it has no fields to read."
                 raise Failure("upstream_failed", message, upstream_status=answer.status)
             secrets |= self._mask.secrets_in(params)
-            data = self._mask.apply(data)
+            data = self._mask.apply_to_reply(data)
         if self._data:
             data = self._project(self._data, answer, data)
         if self._times and (zone := self._zone):

@@ -85,7 +85,7 @@ def _body_of(call: Call) -> Json:
 def params_for_people(call: Call, route: Route, limit: int = MAX_PARAMS_BYTES) -> Json:
     """What the call asks for, without masked fields or credentials."""
     params = call.params
-    if call.request and call.plan.forwards and call.carried is None:
+    if call.request and call.plan.forwards:
         params = _request_for_people(call, route)
     if (size := len(encode(params))) > limit:
         small = {name: value for name, value in list(params.items())[:50] if len(encode([name, value])) <= limit // 50}
@@ -98,6 +98,8 @@ def _request_for_people(call: Call, route: Route) -> JsonObject:
     assert request is not None
     path = route.pattern.text if route.mask and route.pattern and route.pattern.names else request.path
     shown: JsonObject = {"_request": f"{request.method} {readable(path)}", **call.params}
+    if call.carried:
+        return shown
     if request.query:
         shown["query"] = read_form(readable(request.query), errors="replace")
     if request.body:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 
 from reach_proxy.call import Call, Failure
 from reach_proxy.mapping.inbound import Carried, read_body
@@ -62,6 +63,10 @@ async def clean_params(call: Call, route: Route, limit: int) -> None:
         call.params = dict(call.path_params)
         if call.effect != "once" or route.approval:
             await request.read(limit)
+        if route.mask and request.stream is None:
+            # Nothing is filtered, but the masked values have to be known in case the target repeats them.
+            with suppress(Failure):
+                call.params = (await carried_by(call, limit)).merged(call.path_params)
         return
     rule = route.settings.unknown_params
     cleaned = await cleaned_for(

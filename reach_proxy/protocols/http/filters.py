@@ -169,7 +169,7 @@ def _withheld(status: int | None = None) -> Failure:
 
 
 def _masked_json(utf8: bytes, mask: Mask) -> bytes:
-    return encode(mask.apply(read_json(utf8)))
+    return encode(mask.apply_to_reply(read_json(utf8)))
 
 
 def _masked_line(line: bytes, mask: Mask) -> bytes:
