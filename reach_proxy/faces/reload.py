@@ -12,7 +12,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from typing import Any, TypeVar
 
 from reach_proxy.compile import Table, compile_table
@@ -20,7 +19,6 @@ from reach_proxy.config.loader import Source, load
 from reach_proxy.config.problems import ConfigError, Problems
 from reach_proxy.config.watch import Watch, check_whole
 from reach_proxy.gateway import Pipeline
-from reach_proxy.policy.agents import is_loopback
 
 T = TypeVar("T")
 
@@ -32,15 +30,9 @@ NEEDS_RESTART = ("listen", "admin.listen", "state_dir", "redis", "limits.cache_b
 _log = logging.getLogger(__name__)
 
 
-def check_exposure(table: Table) -> None:
-    settings = table.settings
-    if not settings.agents and not is_loopback(settings.listen.host):
-        message = f"listen: {settings.listen} is open to other machines, so callers need keys"
-        raise ConfigError([f"{message}; configure 'agents', or listen on 127.0.0.1"])
-
-
 class Reloader:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, check: Callable[[Table], None]) -> None:
+        """`check` raises `ConfigError` for a table that compiles but must not be served."""
         self.additions: list[Callable[[Source], None]] = []
         """Before each compile, each gets a copy of the source, to whose `targets` and `routes` it may add."""
         self.outcomes: Counter[str] = Counter(ok=0, failed=0)
@@ -49,6 +41,7 @@ class Reloader:
         self.awaiting_restart: list[str] = []
         self.loaded_at = time.time()
         self._pipeline = pipeline
+        self._check = check
         table, settings = pipeline.table, pipeline.table.settings
         bound = {"listen": settings.listen, "state_dir": settings.state_dir, "redis": settings.redis}
         self._overrides = {**table.overrides, **bound}
@@ -121,7 +114,7 @@ class Reloader:
         except Exception as error:
             _log.exception("compiling the configuration failed inside the gateway")
             raise ConfigError([f"the gateway failed while compiling ({type(error).__name__})"]) from error
-        check_exposure(table)
+        self._check(table)
         return table
 
     def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
@@ -163,4 +156,5 @@ class Reloader:
 
 
 def _written(source: Source, key: str) -> Any:
-    return reduce(lambda node, name: (node or {}).get(name), key.split("."), source.tree)
+    section, _, name = key.rpartition(".")
+    return ((source.tree.get(section) or {}) if section else source.tree).get(name)

@@ -15,8 +15,9 @@ from reach_proxy.config.problems import ConfigError, Mistake
 from reach_proxy.config.telemetry import Otel, require_otel
 from reach_proxy.faces.admin import admin_application
 from reach_proxy.faces.listener import AgentListener
-from reach_proxy.faces.reload import Reloader, check_exposure
+from reach_proxy.faces.reload import Reloader
 from reach_proxy.gateway import Pipeline
+from reach_proxy.policy.agents import is_loopback
 from reach_proxy.telemetry.metrics import Metrics
 
 DEFAULT_ADMIN_LISTENER = Listener("127.0.0.1", 8081)
@@ -24,11 +25,18 @@ DEFAULT_ADMIN_LISTENER = Listener("127.0.0.1", 8081)
 _log = logging.getLogger(__name__)
 
 
+def check_exposure(table: Table) -> None:
+    settings = table.settings
+    if not settings.agents and not is_loopback(settings.listen.host):
+        message = f"listen: {settings.listen} is open to other machines, so callers need keys"
+        raise ConfigError([f"{message}; configure 'agents', or listen on 127.0.0.1"])
+
+
 class Service:
     def __init__(self, table: Table) -> None:
         check_exposure(table)
         self.pipeline = Pipeline(table)
-        self.reloader = Reloader(self.pipeline)
+        self.reloader = Reloader(self.pipeline, check_exposure)
         self.metrics = Metrics()
         self.pipeline.recorder.sinks.append(self.metrics)
         self.is_ready = False
