@@ -51,8 +51,9 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
+          # Measured: see Resources in docs/deployment.md.
           resources:
-            requests: {cpu: 100m, memory: 96Mi}
+            requests: {cpu: 100m, memory: 128Mi}
             limits: {memory: 1Gi}
           securityContext:
             runAsUser: 10001

@@ -28,7 +28,7 @@ class DnsClient:
 
     def __init__(self, settings: Dns) -> None:
         self._resolver = resolver = dns.asyncresolver.Resolver(configure=False)
-        with suppress(dns.resolver.NoResolverConfiguration):
+        with suppress(dns.exception.DNSException, ValueError):
             resolver.read_resolv_conf(RESOLV_CONF)
         if settings.nameservers:
             resolver.nameservers = [dns.nameserver.Do53Nameserver(*server) for server in settings.nameservers]

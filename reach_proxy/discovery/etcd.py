@@ -88,7 +88,8 @@ class Etcd(Registry):
             if watch.canceled or not watch.created:
                 raise RegistryError("refused to watch the service's keys")
             with suppress(TimeoutError):
-                await asyncio.wait_for(reply.content.readany(), WATCH_SECONDS)
+                async with asyncio.timeout(WATCH_SECONDS):
+                    await reply.content.readany()
 
     def _instances(self, pairs: Sequence[_Pair]) -> list[Instance]:
         instances, unreadable = [], set()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import math
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,6 +27,8 @@ LOCAL_TTL_SECONDS = 5
 """For the hosts file and the system's own resolver, which state none."""
 MAX_NAMES = 10_000
 
+_log = logging.getLogger(__name__)
+
 
 class Answer(NamedTuple):
     records: Sequence[Any]
@@ -39,6 +41,7 @@ class Answer(NamedTuple):
 class Names:
     def __init__(self, settings: Dns) -> None:
         self._settings = settings
+        self._client: DnsClient | None = None
         self._answers: LRUCache[tuple[str, bool], asyncio.Task[Answer]] = LRUCache(MAX_NAMES)
 
     async def addresses(self, host: str) -> Answer:
@@ -61,6 +64,9 @@ class Names:
             records, ttl = await (self._services(name) if is_service else self._addresses(name))
         except RegistryError as error:
             return Answer((), clock() + SHORTEST_TTL_SECONDS, str(error))
+        except Exception:
+            _log.exception("looking up %s failed inside the gateway", name)
+            return Answer((), clock() + NEGATIVE_TTL_SECONDS, "the look-up failed inside the gateway")
         ttl = min(max(ttl, SHORTEST_TTL_SECONDS), LONGEST_TTL_SECONDS) if records else NEGATIVE_TTL_SECONDS
         return Answer(sorted(set(records)), clock() + ttl)
 
@@ -84,10 +90,10 @@ class Names:
         return addresses, LOCAL_TTL_SECONDS
 
     async def _dns(self) -> DnsClient:
-        return vars(self).get("_client") or await asyncio.to_thread(lambda: self._client)
+        self._client = self._client or await asyncio.to_thread(self._new_client)
+        return self._client
 
-    @cached_property
-    def _client(self) -> DnsClient:
+    def _new_client(self) -> DnsClient:
         from reach_proxy.discovery.dns import DnsClient
 
         return DnsClient(self._settings)

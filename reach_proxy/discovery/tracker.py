@@ -56,7 +56,8 @@ class Tracker:
             self._answered.clear()
             self._tasks = [asyncio.create_task(self._follow_listing()), asyncio.create_task(self._follow_names())]
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._answered.wait(), _RESUME_SECONDS if self.endpoints else None)
+            async with asyncio.timeout(_RESUME_SECONDS if self.endpoints else None):
+                await self._answered.wait()
         follower.known, follower.is_stale = self.endpoints, self._error is not None
 
     async def leave(self, follower: Follower) -> None:
@@ -89,7 +90,8 @@ class Tracker:
         expires = math.inf
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), seconds_until(expires) if expires < math.inf else None)
+                async with asyncio.timeout(seconds_until(expires) if expires < math.inf else None):
+                    await self._changed.wait()
             self._changed.clear()
             instances = self._instances
             expires, error = await self._resolve(list({instance.host for instance in instances}))

@@ -128,7 +128,8 @@ class Reloader:
         watch = Watch()
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(asked.wait(), POLL_SECONDS)
+                async with asyncio.timeout(POLL_SECONDS):
+                    await asked.wait()
             is_due = asked.is_set() or (self.problems and time.monotonic() - self._tried_at > RETRY_SECONDS)
             if is_due or await self._in_thread(lambda: watch.sees_change(self._tried)):
                 asked.clear()

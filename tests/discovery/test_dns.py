@@ -1,4 +1,5 @@
 import asyncio
+import socket
 import ssl
 from collections import Counter
 
@@ -138,3 +139,11 @@ async def test_the_tls_name_stays_right_when_an_address_is_dialled(keys, name, p
     proxy = await gateway(config(server.backends, settings), {"ca.pem": authority.cert_pem.bytes()})
     assert (await proxy.get("/read")).status == 200
     assert (orders.seen[0].headers["Host"].partition(":")[0], orders.seen[0].target) == (name, path)
+
+
+async def test_a_server_that_never_answers_costs_the_call_only_its_budget(gateway):
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        backends = f"{{dns: {{nameservers: '127.0.0.1:{silent.getsockname()[1]}'}}}}"
+        proxy = await gateway(config(backends, "{address: orders.test, budget_ms: 500}"))
+        assert "while looking for orders" in (await proxy.get("/read")).error["message"]

@@ -1,3 +1,4 @@
+import re
 import ssl
 
 import pytest
@@ -11,7 +12,7 @@ from reach_proxy.config.problems import ConfigError
 from reach_proxy.discovery import registry as registry_module
 from reach_proxy.discovery.etcd import instances_in
 from tests.discovery.registries import Consul, Etcd, base64, config
-from tests.support.gateways import eventually, write_config
+from tests.support.gateways import ROOT, eventually, write_config
 from tests.support.servers import free_port
 
 
@@ -144,3 +145,13 @@ def test_an_etcd_value_gives_a_host_and_port_or_is_refused(value):
 def test_mistakes_are_found_at_load(backends, settings, problem, tmp_path):
     with pytest.raises(ConfigError, match=problem):
         compile_table(load(write_config(tmp_path, config(backends, settings))))
+
+
+@pytest.mark.parametrize("page", ["discovery", "monitoring"])
+def test_the_manuals_examples_compile(page, tmp_path, monkeypatch):
+    for name in ("CONSUL_TOKEN", "ETCD_PASSWORD", "COLLECTOR_KEY"):
+        monkeypatch.setenv(name, "secret")
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        compile_table(load(write_config(tmp_path, example)))
