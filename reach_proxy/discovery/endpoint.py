@@ -38,6 +38,8 @@ class Source(ABC):
 
     known: tuple[Endpoint, ...] = ()
     """The latest answer, which calls use without waiting. A change replaces the tuple."""
+    stand_in = URL()
+    """Shown for a target that has no address, when nothing is looked up or sent."""
     is_in_use = True
     """False until a call has made it look for the first time."""
     is_stale = False

@@ -17,7 +17,8 @@ from reach_proxy.discovery.listing import Instance, Listing, Written
 from reach_proxy.discovery.names import Names, Srv
 from reach_proxy.discovery.tracker import Follower, Tracker
 
-_SECURED = {"http": "https", "ws": "wss", "grpc": "grpcs"}
+_WITH_TLS = ("grpcs", "wss", "tls", "https")
+"""A protocol that speaks several of these is secured with the first."""
 
 
 class Discovery:
@@ -56,7 +57,7 @@ class Discovery:
             listing = self._listing(kind, service_name, target.tags, urls)
             url_of = _as_written if kind == "static" else partial(_url_of, urls[0] if urls else None, scheme, schemes)
             tracker = self._trackers[key] = Tracker(name, listing, self._names if resolve else None, url_of)
-        return Follower(name, tracker)
+        return Follower(name, tracker, stand_in=URL.build(scheme=scheme, host=f"from-{kind}"))
 
     def _listing(self, kind: str, service_name: str, tags: Sequence[str], urls: Sequence[URL]) -> Listing:
         backends = self.settings.backends
@@ -100,7 +101,7 @@ def _scheme_of(target: TargetSettings, urls: Sequence[URL], schemes: Sequence[st
     if urls or target.scheme:
         return target.scheme or urls[0].scheme
     if target.tls or (target.service_name or "").startswith("_https."):
-        return next((each for each in (_SECURED.get(schemes[0]), "tls") if each and each in schemes), schemes[0])
+        return next((each for each in _WITH_TLS if each in schemes), schemes[0])
     return schemes[0]
 
 
@@ -114,7 +115,7 @@ def _url_of(address: URL | None, scheme: str, schemes: Sequence[str], instance: 
     if instance.url and not address:
         if instance.url.scheme not in schemes:
             raise ValueError("another protocol")
-        return instance.url.with_scheme(scheme) if scheme in _SECURED.values() else instance.url
+        return instance.url.with_scheme(scheme) if scheme in _WITH_TLS else instance.url
     if not instance.host or not 0 < instance.port < 65536:
         raise ValueError("no host or no port")
     return address or URL.build(scheme=scheme, host=instance.host.rstrip("."), port=instance.port)

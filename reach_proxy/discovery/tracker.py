@@ -152,7 +152,8 @@ def _described(endpoints: Sequence[Endpoint]) -> set[tuple[str, int, float]]:
 class Follower(Source):
     """One target's view of a tracker."""
 
-    def __init__(self, target: str, tracker: Tracker) -> None:
+    def __init__(self, target: str, tracker: Tracker, stand_in: URL) -> None:
+        self.stand_in = stand_in
         self._target = target
         self._tracker = tracker
         self.is_in_use = False

@@ -7,10 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reach_proxy.compile import compile_table
+from reach_proxy.config.discovery import DiscoverySettings
+from reach_proxy.config.files import Files
 from reach_proxy.config.loader import load
 from reach_proxy.config.problems import ConfigError
+from reach_proxy.config.targets import TargetSettings
+from reach_proxy.discovery import Discovery
 from reach_proxy.discovery import registry as registry_module
 from reach_proxy.discovery.etcd import instances_in
+from reach_proxy.protocols import protocol_named
 from tests.discovery.registries import Consul, Etcd, base64, config
 from tests.support.gateways import ROOT, eventually, write_config
 from tests.support.servers import free_port
@@ -96,6 +101,22 @@ async def test_a_registry_behind_tls_cannot_turn_the_targets_tls_off(target, gat
     files = {"ca.pem": authority.cert_pem.bytes()}
     proxy = await gateway(config(backends, "{discovery: etcd, tls: {ca: ca.pem}}"), files)
     assert await _served(proxy)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "plain", "secured"),
+    [("http", "http", "https"), ("tcp", "tcp", "tls"), ("websocket", "ws", "wss"), ("grpc", "grpc", "grpcs")],
+)
+@pytest.mark.parametrize("entry", ["127.0.0.1:1", "{}://127.0.0.1:1"])
+async def test_instances_get_the_protocols_own_scheme(protocol, plain, secured, entry, target):
+    pair = {"key": base64("/services/orders"), "value": base64(entry.format(plain))}
+    etcd = await target(lambda seen: seen.send({"header": {}, "kvs": [pair]}))
+    discovery = Discovery(DiscoverySettings(backends={"etcd": {"addresses": etcd.url}}))
+    for tls, scheme in [(None, plain), ({}, secured)]:
+        settings, schemes = TargetSettings(discovery="etcd", tls=tls), protocol_named(protocol).schemes
+        source = discovery.source("orders", settings, (), Files(), resolve=True, schemes=schemes)
+        assert [endpoint.url.scheme for endpoint in await source.look_up()] == [scheme]
+        await source.close()
 
 
 @pytest.mark.parametrize("body", [b"<html>", b'{"header": 1}', b"[1]"])
