@@ -103,6 +103,7 @@ async def test_replies_are_bounded_by_the_gateways_limit_not_by_grpcs(shop, gate
 
     assert len((await proxy.tool("shop_Act", {"padding": 5_000_000})).data["padding"]) == 5_000_000
     assert (await proxy.tool("shop_Act", {"padding": 7_000_000})).code == "too_large"
+    assert (await proxy.tool("shop_Act", {"note": "x" * 5_000_000})).code == "rejected"
 
 
 async def test_a_server_that_was_seen_before_may_be_down_at_the_start(gateway, tmp_path):

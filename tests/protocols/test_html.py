@@ -81,11 +81,19 @@ def test_a_page_with_none_of_the_fields_is_a_failure(page):
     assert read({"status": "h1", "items": ["li"]}, page).verdict == "upstream_failed"
 
 
+@pytest.mark.parametrize(
+    "rows", ["<tr><td colspan=1001>", "<tr><td colspan=900 rowspan=9999>" + "<tr><td>" * 9000], ids=["wide", "long"]
+)
+def test_spans_cannot_blow_a_table_up(rows):
+    with pytest.raises(ValueError, match="a table has over"):
+        read({"rows": "table"}, f"<table>{rows}</table>")
+
+
 def test_an_error_status_keeps_its_meaning():
     in_json = read({"status": "h1"}, '{"message": "No such order"}', 404, "application/json")
     in_html = read({"status": "h1"}, "<h1>Gone</h1>", 404)
 
-    assert (in_json.verdict, in_json.complaint) == ("rejected", "No such order")
+    assert (in_json.verdict, in_json.value) == ("rejected", {"message": "No such order"})
     assert (in_html.verdict, in_html.value) == ("rejected", {"status": "Gone"})
 
 

@@ -10,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reach_proxy.config.problems import ConfigError, Mistake
+from reach_proxy.faces.probe import probe
 from reach_proxy.protocols.sql.statement import Statement
-from tests.protocols.servers import PASSWORD, Certificates
+from reach_proxy.values import as_text
+from tests.protocols.databases import Database
+from tests.protocols.servers import PASSWORD, Certificates, mariadb
 from tests.support.gateways import eventually
 
 NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 999)"
@@ -245,6 +248,33 @@ async def test_the_account_may_come_from_auth_and_a_wrong_one_sends_nothing(serv
 
     assert (await answer(PASSWORD)).data == [{"one": 1}]
     assert (await answer("not-the-password")).code == "unavailable"
+
+
+async def test_a_masked_value_shows_in_no_trace_and_no_error(server, statements):
+    proxy = await statements(server, broken={"sql": "SELECT 1 WHERE WHERE :phone", "mask": ["phone"]})
+    trace = as_text(await probe(proxy.pipeline, {"tool": "broken", "params": {"phone": "13800138000"}}, "reads"))
+
+    assert "rejected" in trace
+    assert "13800138000" not in trace
+    assert b"13800138000".hex() not in trace
+
+
+async def test_mysql_does_not_go_on_without_the_tls_that_was_asked_for(statements, certificates):
+    with mariadb() as port:
+        proxy = await statements(Database("mysql", port), {"tls": {"ca": certificates.ca}}, one="SELECT 1")
+        assert "does not offer TLS" in (await proxy.tool("one")).error["message"]
+
+
+async def test_postgresqls_composites_and_ranges_are_readable(postgresql, statements):
+    await postgresql("CREATE TYPE person AS (name text, height real)")
+    columns = "10000::numeric AS round, ROW(1, 'a') AS pair, int4range(1, 5) AS span, B'10110' AS bits, "
+    columns += "ROW('Ada', 2)::person AS composite"
+    proxy = await statements(postgresql, odd=f"SELECT {columns}")
+    reply = await proxy.tool("odd")
+    row, span = reply.data[0], {"lower": 1, "upper": 5, "lower_inclusive": True, "upper_inclusive": False}
+
+    assert b'"round":10000,' in reply.body
+    assert (row["pair"], row["span"], row["bits"], row["composite"]["name"]) == ([1, "a"], span, "10110", "Ada")
 
 
 async def test_certificates_are_verified(server, statements, certificates, tmp_path):

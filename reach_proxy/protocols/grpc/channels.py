@@ -78,6 +78,8 @@ class Channels:
             "grpc.enable_retries": 0,
             "grpc.enable_http_proxy": 0,
             "grpc.service_config_disable_resolution": 1,
+            # Ends a connection whose peer has vanished. Servers refuse more than a ping in five minutes.
+            "grpc.keepalive_time_ms": 360_000,
             "grpc.use_local_subchannel_pool": 1,
             "grpc.max_receive_message_length": min(self.reply_limit, 2**31 - 1),
             "grpc.default_authority": (tls and tls.server_name) or endpoint.authority,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -129,7 +128,9 @@ def _verdict(refusal: _Refusal) -> str:
     if refusal.code is _Status.UNAVAILABLE:
         return "unavailable" if refusal.is_read else "upstream_failed"
     if refusal.code is _Status.RESOURCE_EXHAUSTED:
-        return "upstream_failed" if re.search(r"(?i)\bsen[dt]\b.* larger than max", refusal.words) else "unavailable"
+        if "larger than max" not in refusal.words:
+            return "unavailable"
+        return "rejected" if "received" in refusal.words.lower() else "upstream_failed"
     return "rejected" if refusal.code in _AS_HTTP else "upstream_failed"
 
 

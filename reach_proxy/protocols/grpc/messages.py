@@ -9,13 +9,12 @@ from __future__ import annotations
 import re
 from base64 import b64encode
 from collections import Counter
-from ctypes import c_float
-from decimal import Decimal
 from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor as Field
 
+from reach_proxy.protocols.floats import from_double, from_single
 from reach_proxy.values import Json, JsonObject, as_text, decode, encode
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]*={0,2}")
@@ -116,15 +115,8 @@ def _value(field: Any, held: Any) -> Json:
         member = field.enum_type.values_by_number.get(held)
         return member.name if member else held
     if isinstance(held, float):
-        number = Decimal(_shortest(held) if field.type == Field.TYPE_FLOAT else repr(held))
-        return number if number.is_finite() else str(number)
+        return from_single(held) if field.type == Field.TYPE_FLOAT else from_double(held)
     return b64encode(held).decode() if isinstance(held, bytes) else held
-
-
-def _shortest(single: float) -> str:
-    """The fewest digits that give this 32-bit float: 0.1, not 0.10000000149011612."""
-    spellings = (f"{single:.{digits}g}" for digits in range(6, 10))
-    return next((text for text in spellings if c_float(float(text)).value == single), repr(single))
 
 
 def schema_of(descriptor: Any) -> JsonObject:

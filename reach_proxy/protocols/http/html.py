@@ -23,6 +23,7 @@ from reach_proxy.values import Json, JsonObject
 Element: TypeAlias = etree._Element
 
 MAX_COLUMNS = 1000
+MAX_CELLS = 5_000_000
 
 _SUFFIX = re.compile(r"(?:@([\w:.-]+)|::attr\(([\w:.-]+)\)|::text)$")
 _META_CHARSET = re.compile(rb"""<meta[^>]{1,200}?charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
@@ -168,8 +169,8 @@ def _grid(rows: list[Element]) -> Iterator[list[str | None]]:
             for _ in range(_span(cell, "colspan")):
                 while column in cells:
                     column += 1
-                if column >= MAX_COLUMNS:
-                    raise ValueError(f"a table has over {MAX_COLUMNS} columns")
+                if column >= MAX_COLUMNS or column * len(rows) >= MAX_CELLS:
+                    raise ValueError(f"a table has over {MAX_COLUMNS} columns or {MAX_CELLS} cells")
                 cells[column] = content
         yield [cells[column][0] if column in cells else None for column in range(max(cells) + 1)]
         from_above = {column: (text, left - 1) for column, (text, left) in cells.items() if left > 1}

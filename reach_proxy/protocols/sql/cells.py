@@ -9,7 +9,8 @@ from decimal import Decimal
 from functools import singledispatch
 from typing import Any
 
-from reach_proxy.values import Json, decode
+from reach_proxy.protocols.floats import from_double
+from reach_proxy.values import Json, as_text, decode
 
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
 
@@ -34,14 +35,14 @@ def _convert(cell: Any) -> Json:
 
 
 def _number(number: Decimal) -> Json:
-    """JSON has no NaN or Infinity."""
-    return number if number.is_finite() else str(number)
+    """JSON has no NaN or Infinity, and asyncpg gives 10000 as 1E+4."""
+    return Decimal(as_text(number)) if number.is_finite() else str(number)
 
 
 _CONVERTERS: dict[Any, Callable[[Any], Json]] = {
     JsonText: lambda text: decode(text.encode()),
     Decimal: _number,
-    float: lambda number: _number(Decimal(repr(number))),
+    float: from_double,
     bytes: lambda content: b64encode(content).decode(),
     date | time: lambda moment: moment.isoformat().replace("+00:00", "Z"),
     list | tuple: lambda items: [as_json(item) for item in items],

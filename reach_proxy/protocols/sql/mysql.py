@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
@@ -167,7 +168,8 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except aiomysql.MySQLError as error:
-        code, words = error.args[0], str(error.args[-1])
+        # A syntax error quotes the statement, with values that may be masked.
+        code, words = error.args[0], re.sub(r"_utf8mb4 X'[0-9a-f]*'?", "?", str(error.args[-1]))
         if not isinstance(code, int) or not code or 2000 <= code < 3000 or code in _DISCONNECTED:
             raise ConnectionError(words) from error
         if code in _TIMED_OUT:

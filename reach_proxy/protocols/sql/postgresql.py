@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import asyncpg
@@ -15,19 +14,16 @@ from cachetools import LRUCache
 from reach_proxy.call import Attempt, Failure
 from reach_proxy.discovery import Endpoint
 from reach_proxy.protocols.base import Context
-from reach_proxy.protocols.sql.cells import JsonText
 from reach_proxy.protocols.sql.driver import Account, Driver, Outdated, Query, Refused, Rows, Session
-from reach_proxy.protocols.sql.postgresql_types import Arguments
+from reach_proxy.protocols.sql.postgresql_types import CODECS, Arguments
 from reach_proxy.protocols.sql.settings import SqlSettings
 from reach_proxy.protocols.sql.statement import Slot
 from reach_proxy.protocols.tls import tls_context
 from reach_proxy.values import Json
 
-_BATCH = 500
+_BATCH = 100
 _KEPT_STATEMENTS = 200
 _LONGEST_TIMEOUT_MS = 2**31 - 1
-_IN_TEXT = {"json": JsonText, "jsonb": JsonText, "float4": Decimal, "interval": str}
-"""In binary form a `real` gains digits, and an interval's months turn into days."""
 _TRY_LATER = ("40001", "40P01", "53", "55P03", "55006")
 """By the start of their SQLSTATE: conflicts, locks and lack of resources, after which nothing was changed."""
 _BROKEN = ("40003", "57", "58", "F0", "XX")
@@ -50,8 +46,10 @@ class Postgres(Driver):
         connection = None
         try:
             connection = await asyncpg.connect(self.settings.dsn, user=user, password=password, ssl=self._tls, **where)
-            for name, decoder in _IN_TEXT.items():
-                await connection.set_type_codec(name, schema="pg_catalog", encoder=str, decoder=decoder)
+            for name, (form, encoder, decoder) in CODECS.items():
+                await connection.set_type_codec(
+                    name, schema="pg_catalog", format=form, encoder=encoder, decoder=decoder
+                )
         except BaseException as error:
             if connection:
                 connection.terminate()

@@ -1,7 +1,8 @@
-"""JSON values → the Python types that asyncpg wants for a statement's params, without loss."""
+"""Gets JSON values through asyncpg, which wants each param in the Python type of its place, without loss."""
 
 from __future__ import annotations
 
+import struct
 from base64 import b64decode
 from collections.abc import Callable
 from datetime import date, datetime, time
@@ -11,8 +12,21 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from reach_proxy.call import Failure
+from reach_proxy.protocols.floats import from_single
+from reach_proxy.protocols.sql.cells import JsonText
 from reach_proxy.protocols.sql.statement import Slot
 from reach_proxy.values import Json, as_text, encode
+
+_SINGLE = struct.Struct("!f")
+_JSONB_VERSION = b"\x01"
+
+CODECS: dict[str, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "json": ("binary", bytes, lambda content: JsonText(content.decode())),
+    "jsonb": ("binary", lambda content: _JSONB_VERSION + content, lambda content: JsonText(content[1:].decode())),
+    "float4": ("binary", _SINGLE.pack, lambda content: from_single(*_SINGLE.unpack(content))),
+    "interval": ("text", str, str),
+}
+"""With asyncpg's own, JSON looks like any text, a `real` gains digits, and an interval's months turn into days."""
 
 _EXAMPLES = {
     "int2": "a whole number of up to 16 bits",
@@ -77,10 +91,10 @@ def _converters(zone: ZoneInfo) -> dict[str, Callable[[Json], Any]]:
     return {
         **{f"int{size}": _whole(8 * size) for size in (2, 4, 8)},
         **dict.fromkeys(("text", "varchar", "bpchar"), as_text),
-        **dict.fromkeys(("numeric", "float4"), lambda value: Decimal(as_text(value))),
-        **dict.fromkeys(("json", "jsonb"), lambda value: encode(value).decode()),
+        **dict.fromkeys(("float4", "float8"), lambda value: float(as_text(value))),
+        **dict.fromkeys(("json", "jsonb"), encode),
         **dict.fromkeys(("time", "timetz"), time.fromisoformat),
-        "float8": lambda value: float(as_text(value)),
+        "numeric": lambda value: Decimal(as_text(value)),
         "bool": _truth,
         "bytea": lambda value: b64decode(value, validate=True),
         "uuid": lambda value: UUID(as_text(value)),

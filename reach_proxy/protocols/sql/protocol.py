@@ -18,6 +18,7 @@ from reach_proxy.mapping.response import Answer
 from reach_proxy.protocols.base import Context, Exchange, Protocol, Ticket
 from reach_proxy.protocols.columns import distinct
 from reach_proxy.protocols.connections import Pool, hung_up, name_and_password
+from reach_proxy.protocols.payloads import SHOWN_CHARACTERS
 from reach_proxy.protocols.sql.cells import as_json
 from reach_proxy.protocols.sql.driver import Driver, Outdated, Query, Refused, Rows, Session
 from reach_proxy.protocols.sql.settings import SqlRequest, SqlSettings
@@ -122,6 +123,7 @@ class SqlCall(Exchange[Query, Rows | Refused]):
     def __init__(self, protocol: Sql, request: SqlRequest, route: RouteSettings) -> None:
         self._protocol = protocol
         self._declared = (route.params or {}).get("properties") or {}
+        self._written = request.sql.strip()
         self._statement = Statement(request.sql, protocol.dialect, self._declared)
         self._max_rows = request.max_rows or protocol.settings.max_rows
         response = route.response or Response()
@@ -160,15 +162,14 @@ class SqlCall(Exchange[Query, Rows | Refused]):
         return raw.size if isinstance(raw, Rows) else 0
 
     def show(self, message: Query, endpoint: Endpoint) -> str:
+        """Not the text that is sent, which for MySQL spells values in a way that would escape their masking."""
         where = f"{self._protocol.dialect} {endpoint.label}".strip()
-        values = [
-            f"{number}: {slot.name} = {shorten(encode(value).decode(), 200)}"
-            for number, (slot, value) in enumerate(message.values, 1)
-        ]
-        return "\n".join([f"{where}, {'read only' if message.is_read else 'read and write'}", message.text, *values])
+        mode = "read only" if message.is_read else "read and write"
+        values = [f":{slot.name} = {encode(value).decode()}" for slot, value in message.values]
+        return shorten("\n".join([f"{where}, {mode}", self._written, *values]), SHOWN_CHARACTERS)
 
     def show_reply(self, raw: Rows | Refused) -> str:
         value = self.read(raw).value
         if not isinstance(value, list):
             return as_text(value)
-        return "\n".join([f"{len(value)} rows", *(shorten(as_text(row), 1000) for row in value[:_SHOWN_ROWS])])
+        return shorten("\n".join([f"{len(value)} rows", *map(as_text, value[:_SHOWN_ROWS])]), SHOWN_CHARACTERS)

@@ -84,8 +84,7 @@ class _Session(Session):
     def _run(self, query: Query, rows: Rows) -> None:
         database = self._database
         wait_ms = min(math.ceil((self._deadline - time.monotonic()) * 1000), _LARGEST_SETTING)
-        begin = "BEGIN" if query.is_read else "BEGIN IMMEDIATE"
-        database.executescript(f"PRAGMA busy_timeout={wait_ms}; PRAGMA query_only={query.is_read:d}; {begin}")
+        database.executescript(f"PRAGMA busy_timeout={wait_ms}; PRAGMA query_only={query.is_read:d}; BEGIN")
         changes_before = database.total_changes
         with closing(database.execute(query.text, [_bindable(value) for _, value in query.values])) as cursor:
             if cursor.description is None:
