@@ -1,9 +1,8 @@
-"""The one way in which a running gateway gets a new table: one compile at a time, swapped in if all of it holds."""
+"""Brings changed files into a running gateway: one compile at a time, swapped in if all of it holds."""
 
 from __future__ import annotations
 
 import asyncio
-import copy
 import gc
 import logging
 import time
@@ -11,12 +10,11 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from reach_proxy.compile import Table, compile_table
 from reach_proxy.config.loader import Source, load
-from reach_proxy.config.problems import ConfigError, Problems
+from reach_proxy.config.problems import ConfigError
 from reach_proxy.config.watch import Watch, check_whole
 from reach_proxy.gateway import Pipeline
 
@@ -33,8 +31,6 @@ _log = logging.getLogger(__name__)
 class Reloader:
     def __init__(self, pipeline: Pipeline, check: Callable[[Table], None]) -> None:
         """`check` raises `ConfigError` for a table that compiles but must not be served."""
-        self.additions: list[Callable[[Source], None]] = []
-        """Before each compile, each gets a copy of the source, to whose `targets` and `routes` it may add."""
         self.outcomes: Counter[str] = Counter(ok=0, failed=0)
         self.problems: list[str] = []
         """Why the files as they stand are not in use."""
@@ -48,32 +44,25 @@ class Reloader:
         flagged = {key.replace("admin_", "admin.") for key, value in table.overrides.items() if value is not None}
         self._at_start = {key: _written(table.source, key) for key in NEEDS_RESTART if key not in flagged}
         self._good = self._tried = table.source
-        """The last source that compiled, without additions; and the last that was tried, whose files are watched."""
+        """The last source that compiled, and the last that was tried, whose files are watched."""
         self._tried_at = 0.0
         self._turn = asyncio.Lock()
         self._watcher: asyncio.Task[None] | None = None
         # With one thread, each table takes the memory that the one before last gave back.
         self._thread = ThreadPoolExecutor(1, "reach-reload")
 
-    async def reload(self, *, from_files: bool = True) -> Table:
-        """Raises `ConfigError` and leaves the running table in place if anything is wrong.
-
-        Without `from_files` only the additions are taken anew, so a mistake in a file does not hold them up.
-        """
+    async def reload(self) -> Table:
+        """Raises `ConfigError` and leaves the running table in place if anything is wrong."""
         async with self._turn:
-            if not from_files:
-                return await self._replace(self._with_additions(self._good))
-            source = await self._in_thread(self._read)
-            self._tried, self._tried_at = self._with_additions(source), time.monotonic()
+            self._tried = source = await self._in_thread(self._read)
+            self._tried_at = time.monotonic()
             try:
-                if source is not self._good:
-                    source.problems.raise_if_any()
-                    check_whole(source, self._good)
-                table = await self._replace(self._tried)
+                table = await self._in_thread(lambda: self._compile(source))
             except ConfigError as error:
                 self.outcomes["failed"] += 1
                 self.problems = error.problems
                 raise
+            self._pipeline.replace_table(table)
             self.outcomes["ok"] += 1
             self._good, self.problems, self.loaded_at = source, [], time.time()
             self.awaiting_restart = [key for key, value in self._at_start.items() if _written(source, key) != value]
@@ -82,29 +71,16 @@ class Reloader:
     def _read(self) -> Source:
         """Reads again if a file changed meanwhile, so that files from before and after one update never mix."""
         if self._good.path is None:
-            return self._good
+            return Source(self._good.tree)
         for _ in range(3):
             if not (source := load(self._good.path)).changed():
                 return source
         source.problems.add_at(source.tree, (), "the files keep changing while they are read")
         return source
 
-    def _with_additions(self, source: Source) -> Source:
-        tree = copy.copy(source.tree)
-        for key, kind in (("targets", dict), ("routes", list)):
-            tree[key] = copy.copy(tree.get(key)) or kind()
-        extended = replace(source, tree=tree, problems=Problems(), secrets=set(source.secrets), of_targets=[])
-        if isinstance(tree["targets"], dict) and isinstance(tree["routes"], list):
-            for add in self.additions:
-                add(extended)
-        return extended
-
-    async def _replace(self, source: Source) -> Table:
-        table = await self._in_thread(lambda: self._compile(source))
-        self._pipeline.replace_table(table)
-        return table
-
     def _compile(self, source: Source) -> Table:
+        source.problems.raise_if_any()
+        check_whole(source, self._good)
         # Earlier tables are cycles, and a gateway's collector runs too seldom to keep up with a run of reloads.
         gc.collect()
         try:

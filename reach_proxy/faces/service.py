@@ -72,9 +72,9 @@ class Service:
             self.pipeline.recorder.on_open.append(spans.opened)
             self.pipeline.recorder.sinks.append(spans)
 
-    async def reload(self, *, from_files: bool = True) -> Table:
-        """The one way to a new table; see `Reloader.reload`. `reloader.additions` add what is in no file."""
-        return await self.reloader.reload(from_files=from_files)
+    async def reload(self) -> Table:
+        """Reads the files again. Raises `ConfigError` and changes nothing if they have mistakes."""
+        return await self.reloader.reload()
 
     async def stop(self) -> None:
         """The admin listener closes last, so that probes and scrapes are answered while calls finish."""

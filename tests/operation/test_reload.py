@@ -7,9 +7,12 @@ import ssl
 import pytest
 import trustme
 
-from reach_proxy.compile import Table
+from reach_proxy.compile import Table, compile_table
+from reach_proxy.config.fields import Listener
 from reach_proxy.config.problems import ConfigError
+from reach_proxy.config.sources import source_for
 from reach_proxy.faces import reload
+from reach_proxy.faces.service import Service
 from tests.discovery.registries import Etcd
 from tests.operation.load import no_failed_read
 from tests.operation.scrape import metric, reaches
@@ -211,21 +214,12 @@ async def test_a_changed_target_keeps_its_endpoints_while_the_registry_is_down(g
         await proxy.service.reload()
 
 
-async def test_additions_outlast_a_reload_and_need_no_sound_files(gateway, target):
-    api = await target()
-    proxy = await gateway(config(api.url))
-
-    def add(source):
-        source.tree["targets"]["more"] = {"address": api.url}
-        source.tree["routes"].append({"id": "more", "target": "more", "match": {"path": "/more"}})
-
-    proxy.service.reloader.additions.append(add)
-    write_config(proxy.folder, "routes: [")
-    await proxy.service.reload(from_files=False)
-    assert (await proxy.get("/more")).status == 200
-    write_config(proxy.folder, config(api.url))
-    await proxy.service.reload()
-    assert (await proxy.get("/more")).status == 200
-    proxy.service.reloader.additions.clear()
-    await proxy.service.reload(from_files=False)
-    assert (await proxy.get("/more")).code == "no_route"
+async def test_a_document_that_is_served_by_itself_is_read_again(tmp_path, started):
+    wsdl, anywhere = tmp_path / "erp.wsdl", Listener("127.0.0.1", 0)
+    wsdl.write_text((ROOT / "adapters/erp.wsdl").read_text())
+    overrides = {"listen": anywhere, "admin_listen": anywhere, "state_dir": tmp_path}
+    started.append(service := Service(compile_table(source_for(str(wsdl)), overrides)))
+    await service.start()
+    service.reloader.watch()
+    wsdl.write_text(wsdl.read_text().replace("Refund", "Repay"))
+    await eventually(lambda: "erp_Repay" in [route.id for route in service.pipeline.table.routes])
