@@ -97,8 +97,9 @@ class Reloader:
         return asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     def watch(self, asked: asyncio.Event | None = None) -> None:
-        """From now on, reloads when a file changes or `asked` is set."""
-        self._watcher = self._watcher or asyncio.create_task(self._keep_watching(asked or asyncio.Event()))
+        """From now on, reloads when a file changes or `asked` is set. A pipe can be read only once."""
+        if not (self._good.path and self._good.path.is_fifo()):
+            self._watcher = asyncio.create_task(self._keep_watching(asked or asyncio.Event()))
 
     async def _keep_watching(self, asked: asyncio.Event) -> None:
         watch = Watch()
@@ -107,18 +108,18 @@ class Reloader:
                 async with asyncio.timeout(POLL_SECONDS):
                     await asked.wait()
             is_due = asked.is_set() or (self.problems and time.monotonic() - self._tried_at > RETRY_SECONDS)
-            if is_due or await self._in_thread(lambda: watch.sees_change(self._tried)):
-                asked.clear()
-                await self._reload_and_say()
+            try:
+                if is_due or await self._in_thread(lambda: watch.sees_change(self._tried)):
+                    asked.clear()
+                    await self._reload_and_say()
+            except Exception:
+                _log.exception("reload failed inside the gateway, so the last good configuration stays in use")
 
     async def _reload_and_say(self) -> None:
         try:
             table = await self.reload()
         except ConfigError as error:
             _log.error("reload failed, so the last good configuration stays in use:\n%s", error)
-            return
-        except Exception:
-            _log.exception("reload failed inside the gateway, so the last good configuration stays in use")
             return
         for warning in table.warnings:
             _log.warning("%s", warning)
