@@ -34,6 +34,13 @@ async def test_unary_methods_become_tools_with_schemas(proxy):
     assert (await proxy.tool("shop_Stock_Ping", {"value": "刘"})).data == {"value": "刘"}
 
 
+async def test_a_descriptor_sets_comments_describe_the_tools(shop, gateway):
+    proxy = await gateway(exposing(shop.port, descriptor_set="shop.pb"), {"shop.pb": shop.descriptor_set})
+    descriptions = [tool["description"] for tool in (await proxy.get("/_reach/tools")).json["tools"]]
+
+    assert "Gives back the order that it gets." in descriptions
+
+
 async def test_a_message_comes_back_as_it_went(proxy):
     order = {
         "order_id": "SO1 刘",

@@ -126,6 +126,15 @@ async def test_a_read_cannot_write(db, statements, sql):
     assert await db("SELECT id FROM orders") == [(2,)]
 
 
+async def test_concurrent_calls_share_few_connections_and_get_their_own_rows(server, statements, relay):
+    wire = await relay(server.port)
+    proxy = await statements(server, {"dsn": server.dsn(wire.port), "max_concurrency": 3}, echo="SELECT :text AS text")
+    replies = await asyncio.gather(*(proxy.tool("echo", {"text": f"t{number}"}) for number in range(40)))
+
+    assert [reply.data for reply in replies] == [[{"text": f"t{number}"}] for number in range(40)]
+    assert wire.connections <= 3
+
+
 async def test_fetching_stops_at_the_limits(db, statements):
     proxy = await statements(
         db,
