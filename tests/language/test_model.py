@@ -27,6 +27,7 @@ def with_model(asking, target):
 async def test_it_is_asked_only_when_unsure_and_once_for_a_question(with_model):
     proxy, endpoint = await with_model(saying('```json\n{"route": "weather", "params": {"city": "Oslo"}}\n```'))
     await proxy.ask("order OR1")
+    await proxy.ask("please don't cancel my order")
     assert not endpoint.seen
     for _ in range(2):
         meta = (await proxy.ask(VAGUE)).meta

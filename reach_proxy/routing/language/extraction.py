@@ -139,7 +139,7 @@ class _Sharing:
 
     def _is_second_value(self, slot: Slot, span: Span) -> bool:
         """Whether a piece with no label belongs to a param that already has one with a label."""
-        if _JOINED.search(self._text, 0, span[0]):
+        if _JOINED.search(self._text, max(0, span[0] - 8), span[0]):
             return True
         others = (other for other in self._slots if other is not slot)
         return slot.kind != "number" and not any(any(_label_strength(other, self._text, span)) for other in others)

@@ -21,7 +21,7 @@ from reach_proxy.routing.language.endpoint import NoAnswer
 _BATCH = 10
 """The most that some embeddings endpoints take."""
 _RETRY_SECONDS = 30
-_LATIN_WEIGHTS, _OTHER_WEIGHTS = (0.36, 0.58), (0.54, 0.3)
+_LATIN_WEIGHTS, _OTHER_WEIGHTS = (0.36, 0.6), (0.54, 0.3)
 """Of words and of meaning. They keep one threshold right, and a Chinese character is itself a unit of meaning."""
 _NOT_LATIN = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]")
 _PROBES = {

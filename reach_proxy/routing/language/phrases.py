@@ -12,6 +12,7 @@ from reach_proxy.routing.language.terms import UNSPACED, normal
 Span: TypeAlias = tuple[int, int]
 
 _LETTER = rf"[^\W_{UNSPACED}]"
+_INSIDE_WORD = re.compile(f"(?<={_LETTER})(?={_LETTER})")
 _BETWEEN_WORDS = r"[\s_-]+(?:(?:a|an|the|my|our|this|that)\s+)?"
 
 
@@ -26,17 +27,16 @@ class Phrase:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        pattern = _BETWEEN_WORDS.join(map(re.escape, self._words))
         last = self._words[-1]
-        if re.match(_LETTER, self.key):
-            pattern = f"(?<!{_LETTER}){pattern}"
-        if re.match(_LETTER, last[-1:]):
-            plural = "(?:es)?" if last.endswith(("s", "x", "ch", "sh")) else "s?"
-            pattern += f"{plural * (len(last) > 2)}(?!{_LETTER})"
-        return re.compile(pattern, re.IGNORECASE)
+        plural = "(?:es)?" if last.endswith(("s", "x", "ch", "sh")) else "s?"
+        has_plural = len(last) > 2 and last.isascii() and last.isalpha()
+        return re.compile(_BETWEEN_WORDS.join(map(re.escape, self._words)) + plural * has_plural, re.IGNORECASE)
 
     def spans(self, text: str) -> list[Span]:
-        return [found.span() for found in self._pattern.finditer(text)] if self.key in text.casefold() else []
+        if self.key not in text.casefold():
+            return []
+        spans = (found.span() for found in self._pattern.finditer(text))
+        return [span for span in spans if not any(_INSIDE_WORD.match(text, edge) for edge in span)]
 
 
 def blanked(text: str, spans: Iterable[Span]) -> str:

@@ -50,7 +50,7 @@ class Rules:
             if affirmed[start:end] == text[start:end]:
                 keywords[card].append(_length(text[start:end]))
         tags = {
-            tag.text for tag in self._tags for start, _ in tag.spans(affirmed) if not _DENIED.search(text, 0, start)
+            tag.text for tag in self._tags for start, _ in tag.spans(affirmed) if not _DENIED.search(text[:start][-8:])
         }
         return Reading(text, affirmed, frozenset(tags), examples, keywords)
 
@@ -62,6 +62,7 @@ class Reading:
         self.text = text
         self.affirmed = affirmed
         """The text with spaces in place of what it says not to do."""
+        self.has_prohibition = affirmed != text
         self.tags = tags
         self._examples = examples
         self._keywords = keywords

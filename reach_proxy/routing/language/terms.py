@@ -73,6 +73,7 @@ _LINES = files(__package__).joinpath("synonyms.txt").read_text("utf-8").splitlin
 _GROUPS = {f"={words[0]}": words for line in _LINES if (words := line.partition("#")[0].split())}
 _SYNONYMS = _groups_by_word()
 _UNSPACED_SYNONYM = re.compile("|".join(sorted((word for word in _SYNONYMS if not word.isascii()), key=len)[::-1]))
+_ANY_WORD = re.compile(f"{_UNSPACED_SYNONYM.pattern}|[A-Za-z]+")
 
 
 def terms_of(text: str, function_weight: float = 1) -> Terms:
@@ -119,8 +120,7 @@ def synonym_groups(text: str) -> set[str]:
 
 def without_synonyms(text: str, groups: set[str]) -> str:
     """The text less its words that belong to one of `groups`."""
-    words = f"{_UNSPACED_SYNONYM.pattern}|[A-Za-z]+"
-    return re.sub(words, lambda word: " " if synonym_groups(word[0]) & groups else word[0], text)
+    return _ANY_WORD.sub(lambda word: " " if synonym_groups(word[0]) & groups else word[0], text)
 
 
 def synonyms_of(word: str) -> list[str]:

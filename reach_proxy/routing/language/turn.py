@@ -105,7 +105,8 @@ class Turn:
 
     async def _by_model(self, ranked: Sequence[Scored]) -> Choice | None:
         offered = {card: score for card, score in ranked if not self._reading.avoids(card)}
-        if not offered or not self._reading.affirmed.strip(" .,!?。"):
+        only_prohibits = self._reading.has_prohibition and not self._reading.words
+        if not offered or only_prohibits:
             return None
         card = (await self._ask_model(list(offered))).card
         return Choice(card, "model", f"one of {len(offered)} routes offered", offered[card]) if card else None
@@ -131,7 +132,7 @@ class Turn:
         names = ", ".join(str(candidate["route"]) for candidate in candidates)
         advice = f"The nearest tools are {names}: call one, or ask again in other words."
         problem = "No route surely serves this request."
-        if self._reading.affirmed != self._reading.text:
+        if self._reading.has_prohibition:
             problem = "The request says what not to do, and no route surely serves the rest, so nothing was done."
         message = f"{problem} {advice if names else 'GET /_reach/tools lists the tools.'}"
         return Failure("no_route", message, detail={"candidates": candidates})
@@ -183,7 +184,7 @@ class Turn:
         """In "don't cancel SO1, just find it", the order's number stands in the part that is otherwise left out."""
         reading, slots = self._reading, card.slots.values()
         found = extract(slots, reading.affirmed, self._now, asked)
-        if reading.affirmed != reading.text and not found.has_stray_value:
+        if reading.has_prohibition and not found.has_stray_value:
             lacking = [slot for slot in slots if slot.is_required and slot.kind == "pattern"]
             lacking = [slot for slot in lacking if slot.name not in found.ambiguous]
             found.params = extract(lacking, reading.text, self._now).params | found.params
