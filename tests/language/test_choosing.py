@@ -103,6 +103,13 @@ async def test_avoid_beats_a_keyword(asking):
     assert {text: (await proxy.ask(text)).meta["route"] for text in expected} == expected
 
 
+async def test_avoid_hands_a_request_only_to_a_route_that_has_its_own_claim(asking):
+    status = route("status", "Look up an order", avoid=["refunds", "invoices"])
+    proxy = await asking([status, route("cancel", "Cancel an order"), route("refund", "Refund an order")])
+    assert (await proxy.ask("refund my order")).meta["route"] == "refund"
+    assert (await (await asking([status, route("cancel", "Cancel an order")])).ask("refund my order")).status == 404
+
+
 async def test_imported_names_rank_with_no_description(asking):
     names = ["erp_GetOrder", "erp_GetCustomerBalance", "erp_ListInvoices", "erp_getHTTPStatus"]
     proxy = await asking([route(name) for name in names])

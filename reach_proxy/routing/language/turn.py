@@ -70,9 +70,14 @@ class Turn:
         if not ranked:
             return None
         (card, score), lead = ranked[0], lead_of(ranked)
-        if lead < LEAST_LEAD or score + lead < self._settings.ask.threshold:
+        if lead < LEAST_LEAD or score + lead < self._settings.ask.threshold or self._wins_by_default(card):
             return None
         return Choice(card, "similarity", f"score {score:.2f}, lead {lead:.2f}", score)
+
+    def _wins_by_default(self, card: Card) -> bool:
+        """Whether all that speaks for it speaks as well for a route that `avoid` has put out of the running."""
+        shared = self._reading.words & card.vocabulary
+        return any(self._reading.avoids(other) and shared <= other.vocabulary for other in self._in_scope)
 
     def _by_tags(self, ranked: Sequence[Scored]) -> Choice | None:
         """A tag says how a job is to be done, so it only settles a doubt in favour of the likeliest route."""
