@@ -68,6 +68,8 @@ class Translation(ExchangeOverHttp):
     def build(self, params: JsonObject, call: Call, ticket: Ticket) -> HttpRequest:
         if self._payload:
             payload = self._payload.fill(params)
+            if ticket.params and isinstance(payload, dict):
+                payload |= unused(ticket.params, self.names)
         elif self._method in _WITHOUT_BODY:
             return self.request(self._method, params, call, ticket, more_query=unused(params, self.names))
         else:
