@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from urllib.parse import parse_qsl, unquote
 
-from reach_proxy.call import Call, Failure, HttpRequest
+from msgspec import Raw
+from multidict import CIMultiDict
+
+from reach_proxy.call import Call, Failure, HttpRequest, Reply
 from reach_proxy.faces.envelope import call_from, require_method, send_envelope
-from reach_proxy.faces.responder import Responder
+from reach_proxy.faces.responder import JSON_TYPE, Responder
 from reach_proxy.gateway import Pipeline
 from reach_proxy.mapping.inbound import parse_object, read_body
-from reach_proxy.values import LARGE, JsonObject
+from reach_proxy.values import LARGE, Json, JsonObject, encode
 
-_PATH = "/_reach/tools/"
+TOOLS_PATH = "/_reach/tools/"
+
+_COMBINATORS = ("allOf", "anyOf", "oneOf", "not", "enum")
 
 
 async def serve(pipeline: Pipeline, request: HttpRequest, responder: Responder) -> None:
     call = call_from(request, "tools")
-    call.tool = unquote(request.path[len(_PATH) :])
+    call.tool = unquote(request.path[len(TOOLS_PATH) :])
     if not call.tool:
         return await _list(pipeline, call, request, responder)
     try:
@@ -45,5 +51,43 @@ async def _list(pipeline: Pipeline, call: Call, request: HttpRequest, responder:
     limit = query.get("limit")
     if limit is not None and not (limit.isascii() and limit.isdigit() and 0 < len(limit.lstrip("0")) < 10):
         raise Failure("bad_request", "'limit' must be a whole number above 0.")
+    if (form := _FORMATS.get(query.get("format", "mcp").lower())) is None:
+        raise Failure("bad_request", f"'format' must be one of {', '.join(_FORMATS)}.")
     routes = await pipeline.routes_for(call, query.get("q"), int(limit) if limit else None)
-    await responder.send_json(200, {"tools": await asyncio.to_thread(lambda: [route.tool for route in routes])})
+    await send_listing(responder, lambda: {"tools": [encoded(form(route.tool)) for route in routes]})
+
+
+async def send_listing(responder: Responder, make: Callable[[], JsonObject]) -> None:
+    """In a thread, because imported schemas are compiled when they are first listed."""
+    body = await asyncio.to_thread(lambda: encode(make()))
+    await responder.send(Reply(200, "", CIMultiDict({"Content-Type": JSON_TYPE}), body))
+
+
+def encoded(value: Json) -> Raw:
+    """Encoding holds the interpreter's lock, so a large listing is encoded piece by piece."""
+    return Raw(encode(value))
+
+
+def _for_openai(tool: JsonObject) -> JsonObject:
+    function = {"name": tool["name"], "description": tool["description"], "parameters": _plain_root(tool)}
+    return {"type": "function", "function": function}
+
+
+def _for_anthropic(tool: JsonObject) -> JsonObject:
+    return {"name": tool["name"], "description": tool["description"], "input_schema": _plain_root(tool)}
+
+
+def _plain_root(tool: JsonObject) -> JsonObject:
+    """Vendors refuse a whole request over a combinator at the top of one schema. One level down it means the same."""
+    schema: JsonObject = tool["inputSchema"]
+    if schema.keys().isdisjoint(_COMBINATORS):
+        return schema
+    rules = {key: schema[key] for key in (*_COMBINATORS, "if", "then", "else") if key in schema}
+    return {key: value for key, value in schema.items() if key not in rules} | {"if": {"type": "object"}, "then": rules}
+
+
+_FORMATS: dict[str, Callable[[JsonObject], JsonObject]] = {
+    "mcp": dict,
+    "openai": _for_openai,
+    "anthropic": _for_anthropic,
+}
