@@ -13,7 +13,7 @@ from reach_proxy.config.problems import ConfigError
 from reach_proxy.config.tree import Place, Section
 
 _WSDL = re.compile(r"(?:\.wsdl|\.xml|[?&/](?:single)?wsdl(?:=[^&]*)?)$", re.IGNORECASE)
-_OPENAPI = re.compile(r"(?:\.json|\.ya?ml|/api-docs|/openapi)(?:\?.*)?$", re.IGNORECASE)
+_OPENAPI = re.compile(r"(?:\.json|\.ya?ml|/api-docs(?:/[\w.-]+)?|/openapi|/swagger)(?:\?.*)?$", re.IGNORECASE)
 
 
 def kind_of(location: str) -> Literal["wsdl", "openapi", "address"]:

@@ -12,24 +12,30 @@ from reach_proxy.config.problems import Mistake
 from reach_proxy.config.tree import suggest
 from reach_proxy.protocols.base import Operation
 from reach_proxy.protocols.documents import Fetcher
+from reach_proxy.protocols.openapi.assembly import assembled
 from reach_proxy.protocols.openapi.catalogue import Entry, entries_of, servers_of
 from reach_proxy.protocols.openapi.document import Document
-from reach_proxy.protocols.openapi.inputs import body_of, parameters_of
+from reach_proxy.protocols.openapi.inputs import body_of, parameters_of, reply_schema_of
 from reach_proxy.protocols.openapi.schemas import Converter
 from reach_proxy.protocols.openapi.signature import Signature
+from reach_proxy.values import JsonObject
 
 if TYPE_CHECKING:
     from reach_proxy.protocols.base import Context
     from reach_proxy.protocols.http.protocol import HttpSettings
 
 MAX_WARNINGS = 20
+MOST_SUBSCHEMAS = 3000
+FEWEST_SUBSCHEMAS = 300
+SUBSCHEMAS_IN_ALL = 500_000
+"""Shared among a document's tools, because in some documents every type leads to every other."""
 
 
 class Api:
     def __init__(self, location: str, settings: HttpSettings, context: Context) -> None:
         fetcher = Fetcher(settings, context)
         self.document = document = Document(location, fetcher.read)
-        self.requests, self.replies = Converter(document, "readOnly"), Converter(document, "writeOnly")
+        self._requests, self._replies = Converter(document, "readOnly"), Converter(document, "writeOnly")
         self._settings = settings
         self._entries = entries_of(document)
         self.server = default_server(document)
@@ -79,7 +85,8 @@ class Api:
 
     def default_address(self) -> str:
         if self.server is None:
-            raise Mistake("the document names no server, so the target needs an 'address'", "openapi")
+            cure = "the target needs an 'address' (`reach import --address` writes one)"
+            raise Mistake(f"the document names no server, so {cure}", "openapi")
         return self.server if self._settings.base_path is None else _origin_of(self.server)
 
     def inspect(self) -> Iterator[str]:
@@ -91,10 +98,20 @@ class Api:
 
     def signature(self, entry: Entry, supplied: frozenset[tuple[str, str]]) -> Signature:
         """Raises `Mistake` for an operation that cannot be made sense of."""
+        room = max(FEWEST_SUBSCHEMAS, min(MOST_SUBSCHEMAS, SUBSCHEMAS_IN_ALL // len(self._entries)))
         try:
-            return Signature(parameters_of(entry), body_of(self.document, entry), self.requests, supplied)
+            return Signature(parameters_of(entry), body_of(self.document, entry), self._requests, supplied, room)
         except RecursionError as error:
             raise Mistake("its schemas nest too deeply, or one is made of nothing but itself") from error
+        except (TypeError, ValueError, LookupError, AttributeError) as error:
+            # No document is validated first, and a shape that nobody foresaw must not break the list of tools.
+            raise Mistake(f"it is written in a way that cannot be read ({error!r})") from error
+
+    def reply_schema(self, entry: Entry) -> JsonObject | None:
+        try:
+            return assembled(self._replies.convert(reply_schema_of(self.document, entry)), FEWEST_SUBSCHEMAS) or None
+        except RecursionError:
+            return None
 
 
 def default_server(document: Document) -> str | None:

@@ -12,11 +12,8 @@ from collections.abc import Iterator
 
 import jsonschema_rs
 
-from reach_proxy.protocols.openapi.schemas import Definition, opened
+from reach_proxy.protocols.openapi.schemas import Definition, opened, types_of
 from reach_proxy.values import Json, JsonObject
-
-MAX_SCHEMAS = 5000
-"""Types further from the root than this many keep only their `type`."""
 
 _SMALL = 6
 _DEEPEST_IN_PLACE = 24
@@ -25,8 +22,9 @@ _HOLD_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
 _HOLD_NAMED = ("properties", "patternProperties")
 
 
-def assembled(root: JsonObject) -> JsonObject:
-    return _Assembly(opened(root)).result()
+def assembled(root: JsonObject, room: int) -> JsonObject:
+    """`room` counts subschemas. The types nearest the root get it, and the others keep only their `type`."""
+    return _Assembly(opened(root), room).result()
 
 
 def _within(schema: Json) -> Iterator[JsonObject]:
@@ -40,7 +38,7 @@ def _within(schema: Json) -> Iterator[JsonObject]:
 
 
 class _Assembly:
-    def __init__(self, root: JsonObject) -> None:
+    def __init__(self, root: JsonObject, room: int) -> None:
         self._root = root
         self._uses: Counter[Definition] = Counter()
         self._is_small: dict[Definition, bool] = {}
@@ -48,7 +46,7 @@ class _Assembly:
         self._taken: set[str] = set()
         self._unwritten: deque[Definition] = deque()
         pending = deque[Definition]()
-        room = MAX_SCHEMAS - len(self._count(root, pending))
+        room -= len(self._count(root, pending))
         while pending and room > 0:
             definition = pending.popleft()
             inside = self._count(definition.schema, pending)
@@ -91,7 +89,9 @@ class _Assembly:
         definition = schema["$ref"]
         if definition not in self._is_small:
             outline = {key: value for key, value in opened(schema).items() if key in ("type", "description")}
-            return outline | {"additionalProperties": True, "items": {}}
+            return (
+                {**outline, "items": {}} if types_of(schema) == {"array"} else {**outline, "additionalProperties": True}
+            )
         if self._is_small[definition] or (self._uses[definition] == 1 and depth < _DEEPEST_IN_PLACE):
             return opened(schema)
         if definition not in self._names:

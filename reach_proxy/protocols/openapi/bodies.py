@@ -15,6 +15,8 @@ from reach_proxy.protocols.openapi.schemas import opened, types_of
 from reach_proxy.protocols.openapi.styles import Escape, Style
 from reach_proxy.values import Json, JsonObject, as_text, encode
 
+_MEDIA_TYPE = re.compile(r"[A-Za-z0-9._+-]+/[A-Za-z0-9._+-]+(?:;[ -~]*)?")
+
 FILE_SCHEMA: JsonObject = {
     "description": "A file: its content in base64, or an object with that and its name.",
     "anyOf": [
@@ -24,14 +26,13 @@ FILE_SCHEMA: JsonObject = {
             "properties": {
                 "base64": {"type": "string", "contentEncoding": "base64"},
                 "filename": {"type": "string"},
-                "media_type": {"type": "string"},
+                "media_type": {"type": "string", "pattern": f"^{_MEDIA_TYPE.pattern}$"},
             },
             "required": ["base64"],
         },
     ],
 }
 
-_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?:;[ -~]*)?", re.ASCII)
 _IN_QUOTES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A", "\\": "%5C"})
 _FROM_URL_SAFE = str.maketrans("-_", "+/", " \t\r\n=")
 _BYTES = "application/octet-stream"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -19,14 +18,16 @@ _HOLD_DATA = frozenset({"example", "examples", "default", "enum", "const"})
 _HOLD_NAMES = frozenset({"properties", "schemas", "definitions", "$defs", "parameters", "responses", "requestBodies"})
 
 
-@dataclass(eq=False, slots=True)
 class Link:
     """Stands in place of the text of a `$ref`."""
 
-    location: str
-    pointer: str
-    target: Json
-    """None if there is nothing there."""
+    __slots__ = ("location", "pointer", "target")
+
+    def __init__(self, location: str, pointer: str, target: Json) -> None:
+        self.location = location
+        self.pointer = pointer
+        self.target = target
+        """None if there is nothing there."""
 
     @property
     def name(self) -> str:
@@ -43,7 +44,7 @@ def listed(node: Json) -> list[Json]:
 
 
 def text_of(node: Json) -> str:
-    return "" if node is None or isinstance(node, (dict, list)) else as_text(node).strip()
+    return "" if node is None or isinstance(node, (dict, list, Link)) else as_text(node).strip()
 
 
 def link_in(node: Json) -> Link | None:

@@ -16,7 +16,6 @@ from reach_proxy.protocols.http.base import ExchangeOverHttp
 from reach_proxy.protocols.http.translate import HttpRequestSettings
 from reach_proxy.protocols.openapi import inputs
 from reach_proxy.protocols.openapi.api import Api
-from reach_proxy.protocols.openapi.assembly import assembled
 from reach_proxy.protocols.openapi.signature import Signature
 from reach_proxy.protocols.openapi.supplied import supplied_by
 from reach_proxy.protocols.openapi.writer import Writer
@@ -72,15 +71,7 @@ class OperationCall(ExchangeOverHttp):
         return schema | {"properties": placeholders | schema["properties"]}
 
     def output_schema(self) -> JsonObject | None:
-        return None if self._selects else self._output_schema
-
-    @cached_property
-    def _output_schema(self) -> JsonObject | None:
-        written = inputs.reply_schema_of(self._api.document, self._entry)
-        try:
-            return assembled(self._api.replies.convert(written)) or None
-        except RecursionError:
-            return None
+        return None if self._selects else self._api.reply_schema(self._entry)
 
     def build(self, params: JsonObject, call: Call, ticket: Ticket) -> HttpRequest:
         try:

@@ -185,6 +185,13 @@ def _successes(entry: Entry) -> list[JsonObject]:
 
 
 def accept_of(document: Document, entry: Entry) -> str:
+    """A header parameter that lists its values is obeyed, though OpenAPI 3 says to ignore it."""
+    declared = [each for each in _declared(entry) if (each["in"], each["name"].lower()) == ("header", "accept")]
+    choices = [
+        text_of(choice) for each in declared for choice in listed(followed(each.get("schema", each)).get("enum"))
+    ]
+    if choices := [choice for choice in choices if choice.isprintable()]:
+        return min(choices, key=_rank)
     offered = [name for each in _successes(entry) for name in mapping(each.get("content"))]
     offered += map(text_of, listed(entry.node.get("produces", document.root.get("produces"))))
     concrete = [name for name in offered if "*" not in name and "/" in name and name.isprintable()]

@@ -41,7 +41,12 @@ class Signature:
     """`supplied` holds the `(place, name)` of what the gateway fills in itself, and so keeps from the agent."""
 
     def __init__(
-        self, parameters: list[Parameter], body: Body | None, converter: Converter, supplied: frozenset[tuple[str, str]]
+        self,
+        parameters: list[Parameter],
+        body: Body | None,
+        converter: Converter,
+        supplied: frozenset[tuple[str, str]],
+        room: int,
     ) -> None:
         self.body = body
         self.body_schema = converter.convert(body.schema) if body else {}
@@ -59,7 +64,7 @@ class Signature:
         self.whole_body = names.get(("request", "body"))
         """The param that is the body, when that has no fields to spread."""
         self.params = frozenset(names.values())
-        self.schema = self._schema()
+        self.schema = assembled(self._schema(), room)
 
     def param_like(self, name: str) -> str | None:
         """The one param that `name` spells in the target's way, or with another case, `_` or `-`."""
@@ -82,7 +87,7 @@ class Signature:
             required += [self.whole_body] if self.body.required else []
         elif self.body:
             required += self._add_fields(schema, self.body)
-        return assembled(schema | {"required": required} if required else schema)
+        return schema | {"required": required} if required else schema
 
     def _add_fields(self, schema: JsonObject, body: Body) -> list[str]:
         """Returns those that are always required."""
@@ -95,12 +100,14 @@ class Signature:
         if others := [form.others for form in self._forms if form.others not in (None, False)]:
             schema["additionalProperties"] = others[0] if len(self._forms) == 1 else True
             schema["description"] = "Any further params are sent as fields of the body."
+        has_body: JsonObject = {"anyOf": [{"required": [param]} for param in params.values()]}
         rule: JsonObject = {} if body.required or not always else {"required": [params[name] for name in always]}
         if len(self._forms) > 1 and all(choices := [self._rule(form, params, always) for form in self._forms]):
             rule["anyOf"] = choices
+        elif body.required and params and not (always or others) and opened(self.body_schema).get("minProperties"):
+            rule = has_body
         if rule:
             # Model vendors refuse `anyOf` at the top of a schema.
-            has_body = {"anyOf": [{"required": [param]} for param in params.values()]}
             schema |= {"if": {"type": "object"} if body.required else has_body, "then": rule}
         return [params[name] for name in always] if body.required else []
 
@@ -138,7 +145,7 @@ def _forms_of(schema: JsonObject, body: Body) -> list[_Form]:
     if body.kind == "raw":
         return []
     is_form = body.kind in ("form", "multipart")
-    forms = []
+    forms: list[_Form] = []
     for form in _forms(schema, _Form({}, (), None), is_form, ()):
         if form is None or len(forms) == MAX_FORMS:
             return [_Form({}, (), True)] if is_form else []
@@ -162,8 +169,8 @@ def _forms(schema: JsonObject, outer: _Form, is_object: bool, path: tuple[Defini
             fields[name] = opened(outer.fields[name]) | opened(fields[name])
     required = (*outer.required, *schema.get("required", ()))
     others = True if "patternProperties" in schema else schema.get("additionalProperties", outer.others)
-    groups = [each.get("anyOf") or each.get("oneOf") for each in (schema, *schema.get("allOf", ()))]
-    groups = [group for group in groups if group]
+    holders = (schema, *schema.get("allOf", ()))
+    groups = [each[key] for each in holders for key in ("anyOf", "oneOf") if key in each]
     if groups and (is_object or not kinds):
         rest = [{"anyOf": group} for group in groups[1:]]
         for choice in groups[0]:
