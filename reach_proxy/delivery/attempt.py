@@ -8,8 +8,6 @@ import math
 import time
 from typing import Any
 
-from yarl import URL
-
 from reach_proxy.call import Attempt, Call, Failure, Result
 from reach_proxy.delivery.health import Health
 from reach_proxy.delivery.target import Leg
@@ -133,7 +131,7 @@ def rehearse(call: Call) -> Result:
     """Builds each target's message, and sends none."""
     for leg in call.plan.legs:
         target, ticket = leg.target, leg.target.credentials_for(call).fixed
-        endpoint = Endpoint(target.addresses[0] if target.addresses else URL())
+        endpoint = Endpoint(target.addresses[0] if target.addresses else target.source.stand_in)
         attempt = Attempt(call, target.name, endpoint, call.budget.deadline, outcome="not sent")
         shown = leg.exchange.show(leg.exchange.build(call.params, call, ticket), endpoint)
         attempt.shown_request = _without_secrets(shown, call, ticket.secrets | leg.secrets)
