@@ -180,6 +180,8 @@ class Reply:
     body: bytes = b""
     stream: AsyncIterator[bytes] | None = None
     on_close: list[Callable[[], None]] = field(default_factory=list)
+    idle_seconds: float | None = None
+    """How long either side of a stream may stall."""
 
     def close(self) -> None:
         """Gives back the connection and the slots that a stream holds."""
@@ -244,6 +246,11 @@ class Call:
     """A write, which runs to its end even if the caller leaves."""
     on_close: list[Callable[[bool], None]] = field(default_factory=list)
     """Each is told, when the call ends, whether its answer was delivered."""
+
+    @property
+    def size(self) -> int:
+        """The bytes that it arrived in."""
+        return len(self.origin.body) if self.origin else 0
 
     def note(self, stage: str, reason: str) -> None:
         """Adds a step to the trace. A reason never quotes a param's value."""

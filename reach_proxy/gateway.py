@@ -16,6 +16,7 @@ from reach_proxy.delivery.plan import deliver
 from reach_proxy.policy.agents import Agent, check_allow, check_scope
 from reach_proxy.policy.approvals import Approvals, needs_approval
 from reach_proxy.policy.cache import Cache
+from reach_proxy.policy.holds import Holds
 from reach_proxy.policy.ledger import Ledger
 from reach_proxy.policy.rates import Rates
 from reach_proxy.policy.webhooks import Webhooks
@@ -47,7 +48,8 @@ class Pipeline:
         self.webhooks = Webhooks()
         self.alerts = Alerts(self.store, self.webhooks, self.trail)
         self.approvals = Approvals(self.store, self.webhooks)
-        self.ledger = Ledger(self.store, self.approvals)
+        self.holds = Holds(self.store)
+        self.ledger = Ledger(self.store, self.holds, self.approvals)
         self.cache = Cache(table.settings.limits.cache_bytes)
         self._rates = Rates(self.store)
         self._retiring: set[asyncio.Task[None]] = set()
@@ -58,7 +60,7 @@ class Pipeline:
     def jobs(self) -> Jobs:
         from reach_proxy.policy.jobs import Jobs
 
-        return Jobs(self.store, self.ledger)
+        return Jobs(self.store, self.holds)
 
     async def _stages(self, call: Call, table: Table) -> Result:
         agent = await table.agents.identify(call, self.store)
@@ -185,7 +187,7 @@ class Pipeline:
             task.cancel()
         await asyncio.gather(*self._retiring, return_exceptions=True)
         await self.table.close()
-        await self.ledger.close(1)
+        await self.holds.close()
         await self.alerts.close()
         await self.recorder.close()
         await self.webhooks.close()

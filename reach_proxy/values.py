@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
+from collections.abc import Callable
 from decimal import Decimal
 from hashlib import blake2b
 from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import msgspec
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 MAX_DEPTH = 200
 MAX_DIGITS = 4000
@@ -29,6 +34,11 @@ _NAME_SEPARATORS = str.maketrans("", "", "_-")
 class TooDeep(ValueError):
     def __init__(self) -> None:
         super().__init__(f"it nests deeper than {MAX_DEPTH} levels")
+
+
+async def sized(size: int, work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
+    """Runs `work` here, or in a thread if it is on more than `LARGE` bytes."""
+    return await asyncio.to_thread(work, *arguments, **options) if size > LARGE else work(*arguments, **options)
 
 
 def decode(data: bytes) -> Json:
@@ -78,3 +88,8 @@ def fold(name: str) -> str:
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit] + "…"
+
+
+def readable(text: str) -> str:
+    """A header or path, which need not be UTF-8, as text that JSON can hold."""
+    return text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="replace")

@@ -18,7 +18,10 @@ EXAMPLE_TOOLS = ["order_query", "track_parcel", "erp_GetOrder", "erp_Refund"]
 def test_version_and_help():
     assert reach("--version").stdout == f"reach {__version__}\n"
     listed = reach("--help").stdout
-    assert all(name in listed for name in "serve demo check probe import mcp calls approvals tune node schema".split())
+    assert all(
+        name in listed
+        for name in ["serve", "demo", "check", "probe", "import", "mcp", "calls", "approvals", "tune", "node", "schema"]
+    )
 
 
 def test_check_lists_the_examples_routes():

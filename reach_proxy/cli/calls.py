@@ -29,9 +29,7 @@ from reach_proxy.cli.common import (
 )
 from reach_proxy.config.problems import Mistake, validated
 from reach_proxy.config.settings import Settings
-from reach_proxy.policy.approvals import Approvals
-from reach_proxy.policy.ledger import Ledger
-from reach_proxy.policy.webhooks import Webhooks
+from reach_proxy.policy.holds import Holds
 from reach_proxy.state import open_store
 from reach_proxy.telemetry.audit.file import append_one
 from reach_proxy.telemetry.audit.query import Filter, reading
@@ -87,7 +85,7 @@ def calls(
         fail(f"--{mistake}")
     with reporting_errors():
         if unknown:
-            writes = run(_with_ledger(settings, Ledger.unknown))
+            writes = run(_with_holds(settings, Holds.unknown))
             writes = [
                 each for each in writes if all(names[key] in (None, each[key]) for key in ("agent", "user", "route"))
             ]
@@ -166,10 +164,10 @@ def print_writes(writes: list[JsonObject], if_none: str) -> None:
         print(if_none)
 
 
-async def _with_ledger(settings: Settings, use: Callable[[Ledger], Awaitable[T]]) -> T:
+async def _with_holds(settings: Settings, use: Callable[[Holds], Awaitable[T]]) -> T:
     store = open_store(settings)
     try:
-        return await use(Ledger(store, Approvals(store, Webhooks())))
+        return await use(Holds(store))
     finally:
         await store.close()
 
@@ -224,8 +222,8 @@ def settle(
     """Release a write of unknown outcome, once you know what happened to it, so that it can be sent again."""
     settings = _settings_for(context, config, state_dir)
 
-    async def work(ledger: Ledger) -> None:
-        if (settled := await ledger.settle(call_id)) is None:
+    async def work(holds: Holds) -> None:
+        if (settled := await holds.settle(call_id)) is None:
             fail(f"No write with the id {call_id} is of unknown outcome.")
         record = decision_record("settled", settled, by or login_name(), reason)
         try:
@@ -233,5 +231,5 @@ def settle(
         except (OSError, sqlite3.Error) as error:
             fail(f"Settled {call_id}, but that could not be put on record: {error}")
 
-    run(_with_ledger(settings, work))
+    run(_with_holds(settings, work))
     print(f"Settled {call_id}.")

@@ -42,9 +42,7 @@ def _params_used(route: Route) -> Iterator[tuple[str, tuple[Key, ...]]]:
     for number, leg in enumerate(route.invoke.legs, -1):
         own_request = settings.fallback[number].request if number >= 0 else None
         keys: tuple[Key, ...] = ("fallback", number, "request") if own_request else ("request",)
-        login = leg.target.settings.auth and leg.target.settings.auth.login
-        filled_by_us = {login and login.param, settings.poll and settings.poll.callback}
-        for name in leg.exchange.names - filled_by_us:
+        for name in route.placeholders(leg):
             yield name, (*keys, *(_keys_to(f"{{{name}}}", own_request or settings.request) or ()))
 
 
@@ -67,3 +65,10 @@ def warnings_for(route: Route) -> Iterator[tuple[str, str]]:
         yield "cache", f"the cache has no effect, because only reads are cached; {cure}"
     if settings.fallback and settings.effect is None:
         yield "fallback", f"it falls back only when its target cannot be reached; {cure}"
+
+
+def only_way_to(route: Route) -> object:
+    """Equal for routes that only their paths choose, and that those cannot tell apart. None for any other."""
+    if route.pattern is None or route.when or route.settings.match.intents:
+        return None
+    return route.pattern.text, route.methods, route.hosts, route.tags

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from reach_proxy.compile.exposure import dangling_patterns, exposed_routes
-from reach_proxy.compile.route_checks import mistakes_in, warnings_for
+from reach_proxy.compile.route_checks import mistakes_in, only_way_to, warnings_for
 from reach_proxy.compile.targets import secrets_within
 from reach_proxy.config.loader import Source
 from reach_proxy.config.problems import Mistake, under, validated
@@ -35,7 +35,7 @@ class RouteCompiler:
         self._has_admin_token = isinstance(admin, dict) and admin.get("token") is not None
 
     def compile(self) -> list[Route]:
-        routes, places = [], dict[str, Place]()
+        routes, places, ways = [], dict[str, Place](), dict[object, str]()
         for written in self._written():
             if not isinstance(written, dict):
                 self._problems.add_at(self._source.tree, ("routes",), "each route is a mapping, with 'id' and 'target'")
@@ -46,6 +46,9 @@ class RouteCompiler:
             places.setdefault(name, place)
             if route := self._route(written, f"route {name}" if "id" in written else "route"):
                 routes.append(route)
+                if (way := only_way_to(route)) and (first := ways.setdefault(way, route.id)) != route.id:
+                    message = f"route {route.id}: its path always leads to {first}, so only its name reaches it"
+                    self._problems.warn(written, ("match",), message)
         return routes
 
     def _written(self) -> Iterator[Any]:

@@ -93,7 +93,7 @@ def _one_line(value: str) -> str:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, (str, int, dict)) else value
 
 
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]

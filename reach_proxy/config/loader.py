@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from reach_proxy.config.files import Files
 from reach_proxy.config.problems import Mistake, Problems
-from reach_proxy.config.reader import References, read_yaml
+from reach_proxy.config.reader import References, is_api_description, read_yaml
 from reach_proxy.config.tree import Items, Place, Section
 
 _PATTERNS = ("reach", "router", "registry", "routes/*", "adapters/*")
-_OPENAPI = re.compile(rb"""\b(?:openapi|swagger)["']? *: *["']?[23]\.[0-9]+(?:\.[0-9]+)?["'\s,]""")
 
 
 @dataclass
@@ -55,7 +53,7 @@ def load(path: Path) -> Source:
         except Mistake as mistake:
             source.problems.add(Place(str(file), 0), str(mistake))
             continue
-        if file != path and _OPENAPI.search(content.replace(b"\0", b"")):
+        if file != path and is_api_description(content):
             continue
         for document in read_yaml(content, file, source.problems, references.fill):
             if isinstance(document, Section):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from difflib import get_close_matches
 from typing import Any
 
 from reach_proxy.config.problems import Mistake, under
-from reach_proxy.config.tree import as_json, number_in, suggest
+from reach_proxy.config.tree import Scalar, as_json, suggest
 from reach_proxy.values import Json
 
 _SCHEMA = {"items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"}
@@ -18,6 +19,7 @@ _TEXT |= {"contentEncoding", "contentMediaType", "$ref", "$schema", "$id", "$anc
 _NUMBERS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"}
 _NUMBERS |= {"minItems", "maxItems", "minProperties", "maxProperties", "minContains", "maxContains"}
 _FLAGS = {"uniqueItems", "deprecated", "readOnly", "writeOnly", "nullable"}
+_UNQUOTED = ("integer", "number", "boolean")
 _KEYWORDS = _SCHEMA | _SCHEMA_LIST | _SCHEMA_MAP | _INSTANCES | _TEXT | _NUMBERS | _FLAGS
 
 
@@ -28,9 +30,18 @@ def read_schema(node: Any) -> Json:
     for keyword, value in node.items():
         with under(keyword):
             schema[keyword] = _read_keyword(keyword, value, node)
+    _check_required(schema.get("required"), schema.get("properties"))
     if schema.pop("nullable", False) and isinstance(schema.get("type"), str):
         schema["type"] = [schema["type"], "null"]
     return schema
+
+
+def _check_required(required: Any, declared: Any) -> None:
+    """A required name need not be declared, but one that nearly is must be a slip."""
+    if isinstance(required, list) and isinstance(declared, dict):
+        for name in {str(each) for each in required} - declared.keys():
+            if near := get_close_matches(name, declared.keys() - set(map(str, required)), 1, 0.85):
+                raise Mistake(f"{name!r} is required but not declared; did you mean {near[0]!r}?", "required")
 
 
 def _read_keyword(keyword: str, value: Any, schema: dict[str, Any]) -> Json:
@@ -46,8 +57,8 @@ def _read_keyword(keyword: str, value: Any, schema: dict[str, Any]) -> Json:
         return ["null" if name is None else str(name) for name in value]
     if keyword in _TEXT or (keyword in _INSTANCES and _holds_text(schema)):
         return _as_text(value)
-    if keyword in _NUMBERS and isinstance(value, str) and (number := number_in(str(value))) is not None:
-        return number
+    if isinstance(value, str) and (keyword in _NUMBERS or (keyword == "default" and schema.get("type") in _UNQUOTED)):
+        return as_json(Scalar.bare_of(value))
     return as_json(value)
 
 

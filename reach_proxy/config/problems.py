@@ -102,6 +102,8 @@ def _explain(detail: ErrorDetails, path: tuple[Key, ...], holder: Any) -> str:
         return f"{name!r} is required"
     if detail["type"] in ("model_type", "dict_type"):
         text = "should be a mapping of keys to values"
+    elif detail["type"] == "tuple_type":
+        text = "should be a list"
     else:
         text = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
     return f"{name}: {text}" if name else text

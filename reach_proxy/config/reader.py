@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,21 @@ def read_yaml(
     except Mistake as mistake:
         problems.add(builder.place, str(mistake))
     return []
+
+
+def is_api_description(content: bytes) -> bool:
+    """Whether `openapi` or `swagger` is a key at the top level."""
+    if not re.search(rb"openapi|swagger", content.replace(b"\0", b"")):
+        return False
+    depth, is_key = 0, True
+    with suppress(yaml.YAMLError):
+        for event in yaml.parse(content, _LOADER):
+            if depth == 1 and isinstance(event, yaml.NodeEvent):
+                if is_key and getattr(event, "value", None) in ("openapi", "swagger"):
+                    return True
+                is_key = not is_key
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+    return False
 
 
 def _hint(content: bytes, line: int) -> str:

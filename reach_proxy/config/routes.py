@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
 
+from reach_proxy.call import STATUS_OF
 from reach_proxy.config.fields import Count, JsonValue, Many, Milliseconds, Model, RateLimit
 from reach_proxy.config.language import LanguageMatch
 from reach_proxy.config.params import read_schema
-from reach_proxy.config.tree import as_json
+from reach_proxy.config.tree import as_json, suggest
 
 AsWritten = Annotated[Any, WithJsonSchema({"type": "object"})]
 """A mapping that is checked later, once the protocol that it is meant for is known."""
@@ -20,7 +22,37 @@ AsWritten = Annotated[Any, WithJsonSchema({"type": "object"})]
 def _path(value: str) -> str:
     if not value.startswith("/"):
         raise ValueError("should start with /")
+    if value.startswith("/_reach/"):
+        raise ValueError("cannot start with /_reach/, where the gateway's own paths are")
+    if colon := re.search(r"/:(\w+)", value):
+        raise ValueError(f"takes a placeholder as {{{colon[1]}}}, not :{colon[1]}")
     return value
+
+
+def _methods(written: tuple[str, ...]) -> tuple[str, ...]:
+    methods = tuple(method.upper() for each in written for method in re.split(r"[,|\s]+", each) if method)
+    return () if "*" in methods else methods
+
+
+def _code(value: str) -> str:
+    if value not in STATUS_OF:
+        raise ValueError(f"{value!r} is not one of the gateway's codes{suggest(value, STATUS_OF)}")
+    return value
+
+
+def _as_rules(value: Any) -> Any:
+    """A mapping has a code or a status as the key of each rule."""
+    if not isinstance(value, dict):
+        return value
+    keyed = ((key, rule if isinstance(rule, dict) else {"status": rule}) for key, rule in value.items())
+    return [{"upstream_status" if key.isdigit() else "code": key, **rule} for key, rule in keyed]
+
+
+def _as_expression(value: Any) -> Any:
+    """Without quotes, YAML reads the JMESPath `{a: b.c}` as a mapping."""
+    if not isinstance(value, dict):
+        return value
+    return "{" + ", ".join(f"{json.dumps(key)}: {_as_expression(item)}" for key, item in value.items()) + "}"
 
 
 def _id(value: str) -> str:
@@ -50,7 +82,7 @@ class Match(LanguageMatch):
     """`/orders/{order_id}`, or a prefix such as `/orders/*`."""
     host: Many[str] = ()
     """Serve only requests with this `Host`; `*.example.com` covers subdomains."""
-    methods: Many[Annotated[str, AfterValidator(str.upper)]] = ()
+    methods: Annotated[Many[str], AfterValidator(_methods)] = ()
     """Serve only these HTTP methods."""
     tags: Many[str] = ()
     """Serve only calls that carry all of these in `X-AR-Tags`."""
@@ -61,7 +93,7 @@ class Match(LanguageMatch):
 class ErrorRule(Model):
     """Picks out some failures, then changes how they count or what the proxy face answers."""
 
-    code: Many[str] = ()
+    code: Many[Annotated[str, AfterValidator(_code)]] = ()
     """Match these of the gateway's codes."""
     upstream_status: Many[int] = ()
     """Match these statuses from the target."""
@@ -84,7 +116,7 @@ class Response(Model):
     """Must give exactly true, or the call is `rejected`."""
     error: str | None = None
     """The message of a rejection."""
-    data: str | None = None
+    data: Annotated[str, BeforeValidator(_as_expression)] | None = None
     """The result. Default: the whole reply."""
     times: Many[str] = ()
     """Fields of the result, by name or path, to convert from the target's `timezone` to UTC."""
@@ -94,7 +126,7 @@ class Response(Model):
     """Answer with the envelope on the proxy face too."""
     status: Status = 200
     """The proxy face's status on success."""
-    errors: tuple[ErrorRule, ...] = ()
+    errors: Annotated[tuple[ErrorRule, ...], BeforeValidator(_as_rules)] = ()
     """Rules for failures; the first that matches applies."""
 
 
@@ -108,7 +140,7 @@ class Poll(Model):
     interval_ms: Milliseconds = 500
     """The pause between status requests."""
     callback: str | None = None
-    """In place of polling, or beside it: the param that carries a single-use URL, to which the target POSTs the result."""
+    """The param that carries a single-use URL, to which the target POSTs the result. Polling may go on beside it."""
     expires_ms: Milliseconds = 86_400_000
     """How long the job can be asked after."""
 

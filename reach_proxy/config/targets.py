@@ -6,7 +6,7 @@ import codecs
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
 from reach_proxy.config.discovery import TargetDiscovery
 from reach_proxy.config.fields import Count, FilePath, HttpUrl, Many, Milliseconds, Model, Secret
@@ -52,7 +52,7 @@ class OAuth2(Model):
     """The client's name."""
     client_secret: Secret
     """The client's secret."""
-    scopes: Many[str] = ()
+    scopes: Many[str] = Field((), validation_alias=AliasChoices("scopes", "scope"))
     """The scopes to ask for."""
     params: dict[str, str] = Field(default_factory=dict)
     """Further form fields for the token request, such as `audience`."""

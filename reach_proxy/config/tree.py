@@ -33,6 +33,12 @@ class Scalar(str):
     """Written without quotes, so it may be a number or a boolean where any type will do."""
     folder = Path()
 
+    @classmethod
+    def bare_of(cls, text: str) -> Scalar:
+        scalar = cls(text)
+        scalar.bare = True
+        return scalar
+
 
 class Section(dict[str, Any]):
     def __init__(self, place: Place) -> None:

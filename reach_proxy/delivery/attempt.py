@@ -52,7 +52,8 @@ async def try_once(call: Call, leg: Leg, health: Health, attempt: Attempt) -> Re
         return result
     finally:
         attempt.ended, now = time.perf_counter(), budget.clock()
-        health.end(is_probe, healthy, now - began, now, attempt.outcome in ("timeout", OVERTAKEN))
+        hung_on = call.route.id if call.route and attempt.outcome in ("timeout", OVERTAKEN) else None
+        health.end(is_probe, healthy, now - began, now, hung_on)
         if healthy is not None:
             target.observe(healthy, now - began, now)
 
@@ -62,7 +63,7 @@ async def _converse(call: Call, leg: Leg, attempt: Attempt, may_log_in_again: bo
     ticket = credentials.ready(call.budget.clock()) or await credentials.obtain(attempt)
     secrets = ticket.secrets | leg.secrets if leg.secrets.texts else ticket.secrets
     params = {**call.params, **ticket.params} if ticket.params else call.params
-    if call.origin and len(call.origin.body) > LARGE and not exchange.forwards:
+    if call.size > LARGE and not exchange.forwards:
         message = await asyncio.to_thread(exchange.build, params, call, ticket)
     else:
         message = exchange.build(params, call, ticket)

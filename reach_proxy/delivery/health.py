@@ -27,7 +27,8 @@ class Health:
         self.in_flight = 0
         self.latency = 0.0
         self.failures = 0
-        self.hung = False
+        self.hung: set[str] = set()
+        """The routes on which it has hung since its last success."""
         self.pause = FIRST_PAUSE_SECONDS
         self.probe_at = 0.0
         self.probing = False
@@ -50,17 +51,18 @@ class Health:
         self.probing |= is_probe
         return is_probe
 
-    def end(self, is_probe: bool, healthy: bool | None, seconds: float, now: float, hung: bool) -> None:
+    def end(self, is_probe: bool, healthy: bool | None, seconds: float, now: float, hung_on: str | None) -> None:
         """`healthy` is None for an attempt that showed nothing about the endpoint."""
         self.in_flight -= 1
         if is_probe:
             self.probing = False
         if healthy:
             self.failures, self.pause = 0, FIRST_PAUSE_SECONDS
+            self.hung.clear()
             self.latency += (seconds - self.latency) * (_SMOOTHING if self.latency else 1)
         elif healthy is not None:
             self.failures += 1
-            self.hung = hung
+            self.hung.update(filter(None, [hung_on]))
             if is_probe:
                 self.pause = min(2 * self.pause, LONGEST_PAUSE_SECONDS)
             if is_probe or self.failures == FAILURES_TO_OPEN:
@@ -95,12 +97,14 @@ class Balancer:
         usable = [health for health in usable if health.endpoint.priority == priority]
         return random.choices(usable, [health.share for health in usable])[0]
 
-    def last_resort(self, whatever_its_state: bool, tried: Collection[Health] = ()) -> Health | None:
-        """For a call with nowhere else to go. One broken operation should not shut a whole target's routes, so an
-        endpoint that fails quickly is refused outright only after many failures, and one that hangs at once."""
+    def last_resort(self, route: str | None, tried: Collection[Health] = ()) -> Health | None:
+        """For a call with nowhere else to go, so that one broken operation does not shut all of a target's routes.
+
+        An endpoint is still refused on a `route` that it hangs on, and on any after many failures; with None, never.
+        """
         left = [health for health in self.healths if health not in tried]
-        if not whatever_its_state:
-            left = [health for health in left if health.failures < FAILURES_TO_REFUSE and not health.hung]
+        if route is not None:
+            left = [health for health in left if health.failures < FAILURES_TO_REFUSE and route not in health.hung]
         return min(left, key=lambda health: health.failures + health.in_flight, default=None)
 
     @property

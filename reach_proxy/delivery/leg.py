@@ -54,7 +54,7 @@ async def _try_endpoints(call: Call, leg: Leg, is_last: bool) -> Result:
         if budget.spent:
             raise failure or budget.exceeded(f"waiting to call {target.name}")
         now = budget.clock()
-        health = _choose(leg, now, tried, is_last) or _choose(leg, now, [], is_last)
+        health = _choose(call, leg, now, tried, is_last) or _choose(call, leg, now, [], is_last)
         if health is None:
             raise failure or _breaker_open(call, target, now)
         attempt = Attempt(call, target.name, health.endpoint, min(budget.deadline, now + leg.timeout))
@@ -69,7 +69,7 @@ async def _try_endpoints(call: Call, leg: Leg, is_last: bool) -> Result:
             had_stale_connection = True
             continue
         tried.append(health)
-        if not attempt.sent and _choose(leg, budget.clock(), tried, is_last):
+        if not attempt.sent and _choose(call, leg, budget.clock(), tried, is_last):
             continue
         retries += 1
         if (
@@ -80,9 +80,11 @@ async def _try_endpoints(call: Call, leg: Leg, is_last: bool) -> Result:
             raise failure
 
 
-def _choose(leg: Leg, now: float, tried: list[Health], is_last: bool) -> Health | None:
+def _choose(call: Call, leg: Leg, now: float, tried: list[Health], is_last: bool) -> Health | None:
     balancer = leg.target.balancer
-    return balancer.pick(now, tried) or (balancer.last_resort(leg.exchange.relays, tried) if is_last else None)
+    if (health := balancer.pick(now, tried)) or not is_last:
+        return health
+    return balancer.last_resort(call.route.id if call.route and not leg.exchange.relays else None, tried)
 
 
 async def _look_up(call: Call, target: Target) -> tuple[Endpoint, ...]:

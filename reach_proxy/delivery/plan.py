@@ -21,12 +21,12 @@ class Plan:
     forwards: bool = field(init=False)
     """Some target is sent the agent's own request."""
     translates: bool = field(init=False)
-    """Some target's request or reply is translated, so the params have to be read."""
+    """Some target's request is made from the params."""
     summary: str = field(init=False)
 
     def __post_init__(self) -> None:
         self.forwards = any(leg.exchange.forwards for leg in self.legs)
-        self.translates = not all(leg.exchange.relays for leg in self.legs)
+        self.translates = not all(leg.exchange.forwards for leg in self.legs)
         targets = ", then ".join(f"{leg.target.name} ({_span(leg.timeout, 'timeout')})" for leg in self.legs)
         self.summary = f"{_span(self.budget, 'budget')}; {targets}"
 

@@ -16,7 +16,7 @@ from reach_proxy.call import Failure, HttpRequest, Result
 from reach_proxy.config.fields import Listener
 from reach_proxy.faces import proxy
 from reach_proxy.faces.envelope import send_failure
-from reach_proxy.faces.responder import JSON_TYPE, Responder
+from reach_proxy.faces.responder import JSON_TYPE, STALL_SECONDS, Responder
 from reach_proxy.gateway import Pipeline
 from reach_proxy.protocols.http.wire import BUFFER_BYTES, PARSER_LIMITS, ResumesOnlyIfPaused, take_over
 from reach_proxy.values import encode
@@ -24,7 +24,6 @@ from reach_proxy.values import encode
 Face = Callable[[Pipeline, HttpRequest, Responder], Awaitable[None]]
 
 OWN_PATHS = "/_reach/"
-STALL_SECONDS = 120
 
 _FACES = {
     "tools": "tools",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from http import HTTPStatus
 
 from aiohttp import HttpVersion11, web
@@ -12,6 +13,8 @@ from reach_proxy.protocols.http.wire import head
 from reach_proxy.values import Json, encode
 
 JSON_TYPE = "application/json; charset=utf-8"
+STALL_SECONDS = 120
+"""How long an agent may pause while it sends a body or reads an answer."""
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
@@ -59,7 +62,22 @@ class Responder:
             if is_chunked:
                 raw.writer.enable_chunking()
             async for chunk in reply.stream:
-                await raw.writer.write(chunk)
+                await raw.writer.write(chunk, drain=False)  # type: ignore[call-arg]
+                if raw.protocol.writing_paused:
+                    await self._drain(transport, reply.idle_seconds)
             await raw.writer.write_eof()
         elif raw.protocol.writing_paused:
-            await raw.writer.drain()
+            await self._drain(transport, STALL_SECONDS)
+
+    async def _drain(self, transport: asyncio.Transport, patience: float | None) -> None:
+        """Waits for as long as the agent keeps reading."""
+        while self.raw.protocol.writing_paused:
+            waiting = transport.get_write_buffer_size()
+            try:
+                async with asyncio.timeout(patience):
+                    await self.raw.writer.drain()
+                return
+            except TimeoutError:
+                if transport.get_write_buffer_size() >= waiting:
+                    transport.abort()
+                    raise ConnectionResetError("the agent has stopped reading") from None

@@ -119,7 +119,9 @@ class Shape:
             return int(value)
         if "string" in self.kinds and isinstance(value, (int, Decimal)):
             return as_text(value)
-        return [value] if "array" in self.kinds else value
+        # In a list of lists one value could go at any depth, and a recursive list has no bottom.
+        holds_lists = self._item is not None and "array" in self._item.kinds
+        return [value] if "array" in self.kinds and not holds_lists else value
 
     def _read(self, text: str) -> Json:
         if "integer" in self.kinds and (number := number_in(text)) is not None:

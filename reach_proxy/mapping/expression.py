@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
@@ -19,8 +20,10 @@ _LIBRARY: Any = functions
 _LIBRARY.TYPES_MAP["Decimal"] = "number"
 _LIBRARY.REVERSE_TYPES_MAP["number"] += ("Decimal",)
 
-# In these nodes only the first child sees the node's own input; the others see what that child gave.
-_CHAINS = {"subexpression", "index_expression", "projection", "value_projection", "filter_projection", "pipe"}
+_DOUBLE_QUOTED = re.compile(r'[=!]=\s*("([^"]*)")(?!\s*[.\[])')
+_BARE_WORDS = {"true": True, "false": False, "null": None}
+_EACH = "[]"
+"""In a path, any item of a list."""
 
 
 class _ExactFunctions(functions.Functions):
@@ -48,23 +51,39 @@ _FUNCTIONS: Any = _ExactFunctions()
 _interpret = visitor.TreeInterpreter(jmespath.Options(custom_functions=_FUNCTIONS)).visit
 
 
+class _WaryInterpreter(visitor.TreeInterpreter):
+    """JMESPath's `[5000] > 100` is null, which `||` and `!` then turn into a plain yes or no."""
+
+    def visit_comparator(self, node: Any, value: Json) -> Json:
+        result = super().visit_comparator(node, value)
+        if result is None and all(self.visit(operand, value) is not None for operand in node["children"]):
+            raise TypeError("these cannot be compared")
+        return result
+
+
+_interpret_warily = _WaryInterpreter(jmespath.Options(custom_functions=_FUNCTIONS)).visit
+
+
 class Expression:
     def __init__(self, text: str, *keys: Key) -> None:
         try:
-            self._tree: Any = jmespath.compile(text).parsed
+            self._tree: Any = _as_meant(jmespath.compile(text).parsed)
         except JMESPathError as error:
             reason = str(error).splitlines()[0].rstrip(":")
-            raise Mistake(f"{text!r} is not JMESPath: {reason}; numbers and booleans need backticks", *keys) from error
+            raise Mistake(f"{text!r} is not JMESPath: {reason}; numbers need backticks", *keys) from error
+        if quoted := _DOUBLE_QUOTED.search(text):
+            raise Mistake(f"in JMESPath {quoted[1]} names a field; text takes single quotes: '{quoted[2]}'", *keys)
         self.text = text
         for node in _nodes(self._tree):
             if node["type"] == "literal":
                 node["value"] = as_json(node["value"])
-            elif node["type"] == "function_expression" and node["value"] not in _FUNCTIONS.FUNCTION_TABLE:
-                hint = suggest(node["value"], _FUNCTIONS.FUNCTION_TABLE)
-                raise Mistake(f"JMESPath has no function {node['value']!r}{hint}", *keys)
+            elif node["type"] == "comparator":
+                node["children"] = [_as_meant(operand) for operand in node["children"]]
+            elif node["type"] == "function_expression":
+                _check_function(node["value"], len(node["children"]), keys)
         self._evaluate = _compiled(self._tree)
         self._lookups = list(_lookups(self._tree))
-        self.names = frozenset(path[0] for path in self._lookups)
+        self.names = frozenset(path[0] for path in self._lookups) - {_EACH}
         """The top-level fields that it reads."""
 
     @classmethod
@@ -85,6 +104,22 @@ class Expression:
     def finds_nothing(self, value: Json) -> bool:
         """Whether none of the fields that it looks up exists. A field that holds null does exist."""
         return bool(self._lookups) and not any(map(partial(_exists, value), self._lookups))
+
+
+class Guard(Expression):
+    """A condition that decides whether a call may go ahead. It gives null for values that it cannot judge."""
+
+    def __init__(self, text: str, *keys: Key) -> None:
+        super().__init__(text, *keys)
+        self._evaluate = partial(_interpret_warily, self._tree)
+
+
+def _check_function(name: str, given: int, keys: tuple[Key, ...]) -> None:
+    if name not in _FUNCTIONS.FUNCTION_TABLE:
+        raise Mistake(f"JMESPath has no function {name!r}{suggest(name, _FUNCTIONS.FUNCTION_TABLE)}", *keys)
+    signature = _FUNCTIONS.FUNCTION_TABLE[name]["signature"]
+    if given < len(signature) or (given > len(signature) and not signature[-1].get("variadic")):
+        raise Mistake(f"the JMESPath function {name} takes {len(signature)} arguments, not {given}", *keys)
 
 
 def _compiled(node: Any) -> Callable[[Json], Json]:
@@ -112,26 +147,54 @@ def _nodes(node: Any) -> Iterator[Any]:
             yield from _nodes(child)
 
 
-def _lookups(node: Any) -> Iterator[tuple[str, ...]]:
+def _as_meant(operand: Any) -> Any:
+    """In `force == true` JMESPath sees a field named true, and so a condition that never holds."""
+    if operand["type"] == "field" and operand["value"] in _BARE_WORDS:
+        return {"type": "literal", "value": _BARE_WORDS[operand["value"]], "children": []}
+    return operand
+
+
+def _lookups(node: Any) -> list[tuple[str, ...]]:
     """Each chain of field names that is followed from the top."""
     if not isinstance(node, dict) or node["type"] == "expref":
-        return
-    if node["type"] == "field":
-        yield (node["value"],)
-    elif node["type"] == "subexpression" and node["children"][0]["type"] == "field":
-        first, *rest = node["children"]
-        further = list(_lookups({**node, "children": rest} if len(rest) > 1 else rest[0])) or [()]
-        yield from ((first["value"], *path) for path in further)
-    else:
-        for child in node["children"][:1] if node["type"] in _CHAINS else node["children"]:
-            yield from _lookups(child)
+        return []
+    kind, children = node["type"], node["children"]
+    if kind == "field":
+        return [(node["value"],)]
+    if kind in ("index", "slice"):
+        return [(_EACH,)] if kind == "index" else []
+    if kind == "value_projection":
+        return _lookups(children[0])
+    if kind not in ("subexpression", "index_expression", "pipe", "projection", "filter_projection"):
+        return [path for child in children for path in _lookups(child)]
+    first, *rest = children[:2] if kind == "filter_projection" else children
+    if not _only_descends(first):
+        return _lookups(first)
+    further = _lookups({**node, "type": "pipe", "children": rest} if len(rest) > 1 else rest[0]) or [()]
+    (start,) = _lookups(first) or [()]
+    into = (_EACH,) if kind.endswith("projection") else ()
+    return [path for each in further if (path := (*start, *into, *each))]
+
+
+def _only_descends(node: Any) -> bool:
+    """Whether the node gives a part of its input, unchanged."""
+    kinds = ("field", "index", "slice", "flatten", "identity", "current", "subexpression", "index_expression")
+    return all(each["type"] in kinds for each in _nodes(node))
 
 
 def _exists(value: Json, path: tuple[str, ...]) -> bool:
-    for name in path:
+    """Null and the empty list are answers, so whatever lies below them counts as found."""
+    for at, name in enumerate(path):
+        if isinstance(value, list) and name == _EACH:
+            return not value or any(_exists_in_item(item, path[at + 1 :]) for item in value)
         if not isinstance(value, dict) or name not in value:
             return False
         value = value[name]
         if value is None:
             break
     return True
+
+
+def _exists_in_item(item: Json, path: tuple[str, ...]) -> bool:
+    """A list inside a list may have been flattened."""
+    return item is None or _exists(item, path) or (isinstance(item, list) and _exists(item, (_EACH, *path)))

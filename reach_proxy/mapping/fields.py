@@ -8,41 +8,63 @@ from functools import lru_cache
 
 from reach_proxy.values import Json, decode, encode, fold
 
-_fold = lru_cache(maxsize=4096)(fold)
-_INDEX = re.compile(r"^\$\.?|\[[^\]]*\]")
+_LONGEST_NAME, _LONGEST_PATH = 100, 16
+_INDEX = re.compile(r"^\$|\[[^\]]*\]")
 
 
 def steps_of(path: str) -> tuple[str, ...]:
-    return tuple(fold(step) for step in _INDEX.sub("", path).split(".") if step not in ("", "*"))
+    return tuple(fold(step.strip()) for step in re.split(r"[./]", _INDEX.sub("", path)) if step.strip())
+
+
+@lru_cache(maxsize=4096)
+def _steps_in_key(key: str) -> tuple[str, ...]:
+    """Queries and forms spell a path in one key: `customer[phone]`, `customer.phone`, `phone[0]`."""
+    return tuple(fold(step) for step in re.split(r"[.\[\]]", key) if step and not step.isdigit()) or (key,)
 
 
 class Fields:
-    """A name matches at any depth and in any spelling; `a.b` matches a `b` directly inside an `a`, through lists."""
+    """A name matches at any depth and in any spelling; `a.b` matches a `b` directly inside an `a`, through lists.
+
+    `*` stands for any part of a name, or as a whole step for any one key or none.
+    """
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._by_last_step: dict[str, list[tuple[str, ...]]] = {}
-        for steps in filter(None, map(steps_of, paths)):
-            self._by_last_step.setdefault(steps[-1], []).append(steps)
+        patterns = [_pattern(steps) for path in paths for each in path.split(",") if (steps := steps_of(each))]
+        self._matches = re.compile(f"(?:{'|'.join(patterns) or '(?!)'})\\Z").search
+        self.includes = lru_cache(maxsize=1024)(self._includes)
 
-    def includes(self, steps: tuple[str, ...]) -> bool:
-        paths = self._by_last_step.get(steps[-1]) if steps else None
-        return paths is not None and any(steps[-len(path) :] == path for path in paths)
+    def _includes(self, steps: tuple[str, ...]) -> bool:
+        return self._matches("".join(f"\0{step}" for step in steps[-_LONGEST_PATH:])) is not None
 
     def replace(self, value: Json, change: Callable[[Json], Json], above: tuple[str, ...] = ()) -> Json:
         """A copy with `change` applied to each match, also inside JSON that is held in a string."""
         if isinstance(value, dict):
             copy = {}
             for key, item in value.items():
-                steps = (*above, _fold(key) if len(key) < 100 else fold(key))
+                steps = (*above[-_LONGEST_PATH:], *_steps_in_key(key[-_LONGEST_NAME:]))
                 copy[key] = change(item) if self.includes(steps) else self.replace(item, change, steps)
             return copy
         if isinstance(value, list):
             return [self.replace(item, change, above) for item in value]
         if isinstance(value, str) and value[:1] in ("{", "["):
-            try:
-                inner = decode(value.encode())
-            except ValueError:
-                return value
-            changed = self.replace(inner, change, above)
-            return value if changed == inner else encode(changed).decode()
+            return inside_text(value, lambda inner: self.replace(inner, change, above))
         return value
+
+
+def inside_text(text: str, change: Callable[[Json], Json]) -> str:
+    """Changes the JSON that a string holds, if it holds any."""
+    try:
+        inner = decode(text.encode())
+    except ValueError:
+        return text
+    changed = change(inner)
+    return text if changed == inner else encode(changed).decode()
+
+
+def _pattern(steps: tuple[str, ...]) -> str:
+    """Over steps that are joined by NUL."""
+    while len(steps) > 1 and steps[-1] == "*":
+        steps = steps[:-1]
+    names = ["\0" + "[^\0]*".join(map(re.escape, step.split("*"))) for step in steps]
+    optional = [f"(?:{name})?" if step == "*" else name for step, name in zip(steps, names, strict=True)]
+    return "".join([*optional[:-1], names[-1]])

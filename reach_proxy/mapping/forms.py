@@ -46,3 +46,11 @@ def write_form(fields: JsonObject, codec: str = "utf-8") -> str:
         for item in (value if isinstance(value, list) else (value,))
         if item is not None
     )
+
+
+def with_query(target: str, query: str) -> str:
+    """Adds to a path and query. The added fields replace any of the same name; the others keep their bytes."""
+    path, _, present = target.partition("?")
+    added = read_form(query, errors="replace")
+    kept = [pair for pair in present.split("&") if pair and unquote_plus(pair.partition("=")[0]) not in added]
+    return f"{path}?{'&'.join([query, *kept])}"

@@ -63,11 +63,16 @@ class Carried:
             fields = read_form(body.decode(codec), codec) if is_form else parse_object(body, content_type)
         except ValueError as error:
             raise Failure("bad_request", f"The request's query or form cannot be read: {error}.") from error
+        if unlabelled and media_type == FORM_TYPE and b"=" in body:
+            # A target that believed the label would find fields in it that were never checked.
+            request.headers["Content-Type"] = "application/json"
         return cls(request, query, fields, body, is_form)
 
     def merged(self, path_params: dict[str, str]) -> JsonObject:
         if not self.query and not path_params:
             return self.body
+        if any("\ufffd" in value for value in path_params.values()):
+            raise Failure("bad_request", "The request's path cannot be read: it is not UTF-8.")
         params: JsonObject = {**path_params, **self.query, **self.body}
         given = (*path_params.items(), *self.query.items())
         if clashes := {name for name, value in given if as_text(value) != as_text(params[name])}:

@@ -69,6 +69,10 @@ class ParamSchema:
         except ValueError as error:
             keys = getattr(error, "instance_path", ())
             raise Mistake(f"this is not a valid JSON Schema: {str(error).splitlines()[0]}", *keys) from error
+        for fault in self.clean({}, reject_unknown=False).faults:
+            if fault["field"] and "got" in fault:
+                name = fault["field"].partition(".")[0].partition("[")[0]
+                raise Mistake(f"the default of {fault['field']} {fault['problem']}", "properties", name, "default")
 
     @cached_property
     def _validator(self) -> Any:

@@ -14,7 +14,7 @@ from reach_proxy.mapping.fields import Fields
 from reach_proxy.mapping.mask import Mask, Secrets
 from reach_proxy.mapping.template import Template
 from reach_proxy.mapping.times import to_utc
-from reach_proxy.values import Json, JsonObject, as_text, encode, shorten
+from reach_proxy.values import Json, JsonObject, as_text, encode, readable, shorten
 
 MAX_DETAIL_BYTES = 16 * 1024
 MAX_MESSAGE_CHARACTERS = 1000
@@ -51,7 +51,8 @@ class Answer:
         """`value`, with `_status` and `_headers` beside its fields if the expression asks for them."""
         if expression.names.isdisjoint(_REPLY_FACTS):
             return value
-        headers = {spelling: item for name, item in self.headers.items() for spelling in (str(name), name.lower())}
+        headers = {str(name): readable(item) if isinstance(item, str) else item for name, item in self.headers.items()}
+        headers |= {name.lower(): item for name, item in headers.items()}
         return {**(value if isinstance(value, dict) else {}), "_status": self.status, "_headers": headers}
 
 
@@ -112,8 +113,8 @@ class Shaper:
     def _judge(self, answer: Answer) -> str | None:
         verdict = answer.verdict
         if verdict is None and self._ok and self._ok(answer.seen_by(self._ok, answer.value)) is not True:
-            # A page or plain text in place of the expected fields is no verdict of the target's.
-            verdict = "upstream_failed" if answer.opaque else "rejected"
+            # A page, plain text or nothing in place of the expected fields is no verdict of the target's.
+            verdict = "upstream_failed" if answer.opaque or answer.value is None else "rejected"
         for rule in self._rules:
             if rule.settings.treat_as and rule.matches(verdict, answer):
                 return rule.settings.treat_as

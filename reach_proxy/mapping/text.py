@@ -6,7 +6,7 @@ import codecs
 import re
 from functools import lru_cache
 
-from reach_proxy.values import LARGE, Json, TooDeep, decode
+from reach_proxy.values import LARGE, Json, TooDeep, decode, readable
 
 _BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "ascii": "utf-8"}
@@ -22,7 +22,7 @@ _STRING = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*(?:"|\Z))', re.DOTALL)
 def parse_content_type(header: str) -> tuple[str, str | None]:
     """The media type in lower case, and the declared charset."""
     charset = _CHARSET.search(header)
-    return header.partition(";")[0].strip().lower(), charset[1] if charset else None
+    return readable(header).partition(";")[0].strip().lower(), charset[1] if charset else None
 
 
 def is_json_type(media_type: str) -> bool:
@@ -91,9 +91,22 @@ class JsonCleaner:
         self._at_start = True
         self._in_string = False
         self._held = b""
+        self._decoder: codecs.IncrementalDecoder | None = codecs.getincrementaldecoder("utf-8")()
+
+    def _is_utf8(self, chunk: bytes) -> bool:
+        """In an undeclared double-byte charset a character's second byte can look like a backslash."""
+        try:
+            if self._decoder:
+                self._decoder.decode(chunk)
+        except UnicodeDecodeError:
+            self._decoder = None
+        return self._decoder is not None
 
     def feed(self, chunk: bytes) -> bytes:
+        is_utf8 = self._is_utf8(chunk)
         chunk, self._held = self._held + chunk, b""
+        if not is_utf8:
+            return chunk
         if self._at_start:
             if len(chunk) < 3 and codecs.BOM_UTF8.startswith(chunk):
                 self._held = chunk

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from email.utils import parsedate_to_datetime
 from zoneinfo import ZoneInfo
 
 from reach_proxy.values import Json
 
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?[ T]*(\d\d?)(:.*)")
-_COMPACT = re.compile(r"((?:19|20)\d{6})(\d{6})")
+_COMPACT = re.compile(r"((?:19[7-9]|20\d)\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01]))(\d{2}|\d{4}|\d{6})")
 _DOT_NET = re.compile(r"/Date\((-?\d+)(?:[+-]\d{4})?\)/")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECONDS_FROM = 10**11
@@ -37,7 +38,10 @@ def _read(value: Json) -> datetime | None:
         return None
     text = str(value).strip()
     if match := _COMPACT.fullmatch(text):
-        return datetime.fromisoformat(f"{match[1]}T{match[2]}")
+        # Ten digits could also be seconds since 1970.
+        return datetime.fromisoformat(f"{match[1]}T{match[2]}") if len(text) > 10 else None
+    if re.match(r"[A-Z][a-z]{2}, ", text):
+        return parsedate_to_datetime(text)
     if match := _YEAR_FIRST.fullmatch(text):
         year, month, day, hour, rest = match.groups()
         return datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest}")

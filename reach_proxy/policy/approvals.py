@@ -12,7 +12,7 @@ from reach_proxy.policy.records import WRITES, WriteRecord, all_records, params_
 from reach_proxy.policy.webhooks import Webhooks
 from reach_proxy.routing.route import Route
 from reach_proxy.state import Store
-from reach_proxy.values import JsonObject, encode
+from reach_proxy.values import JsonObject, encode, fold
 
 MAX_REQUESTS_PER_AGENT = 1000
 """Within one `expires_ms`."""
@@ -21,7 +21,12 @@ _POLL_SECONDS = 0.1
 
 
 def needs_approval(call: Call, route: Route) -> bool:
-    return route.approval if isinstance(route.approval, bool) else route.approval(call.params) is not False
+    if isinstance(route.approval, bool):
+        return route.approval
+    # Without a schema, `Amount` would pass a condition on `amount` and then reach a target that ignores case.
+    judged = {fold(name) for name in route.approval.names}
+    is_respelled = any(fold(name) in judged for name in call.params.keys() - route.approval.names)
+    return is_respelled or route.approval(call.params) is not False
 
 
 class Approvals:
@@ -81,6 +86,9 @@ def patience_of(call: Call, settings: ApprovalSettings) -> Budget:
     return Budget(min(settings.wait_ms, settings.wait_ms if call.timeout_ms is None else call.timeout_ms / 2) / 1000)
 
 
-def denial(record: WriteRecord) -> Failure:
+def take_decision(call: Call, record: WriteRecord) -> None:
+    """Raises if the call was denied."""
     reason = f": {record.reason}" if record.reason else ""
-    return Failure("forbidden", f"A person denied this call{reason}. Do not repeat it.", approval_id=record.id)
+    call.note("approval", f"{record.state} by {record.decided_by}{reason}")
+    if record.state == "denied":
+        raise Failure("forbidden", f"A person denied this call{reason}. Do not repeat it.", approval_id=record.id)

@@ -84,7 +84,8 @@ class Cache:
         call.note("cache", "miss")
         try:
             result = await deliver(call)
-            packed = b"" if result.reply and result.reply.stream else pack(result)
+            is_personal = result.reply and (result.reply.stream or "Set-Cookie" in result.reply.headers)
+            packed = b"" if is_personal else pack(result)
         except Failure as failure:
             packed = None if failure.code == "timeout" else pack(Result.of(failure))
             raise
@@ -93,7 +94,7 @@ class Cache:
                 del self._in_flight[key]
             outcome.set_result(packed)
         reply, now = result.reply, call.budget.clock()
-        is_good = reply is None or (200 <= reply.status < 300 and "Set-Cookie" not in reply.headers)
+        is_good = reply is None or 200 <= reply.status < 300
         if packed and is_good and len(packed) + _ENTRY_OVERHEAD <= self._entries.maxsize:
             self._entries[key] = _Entry(packed, now, now + (settings.ttl_ms + settings.stale_ms) / 1000)
         return result

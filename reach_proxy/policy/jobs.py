@@ -24,8 +24,8 @@ from reach_proxy.delivery.plan import deliver, unknown_outcome
 from reach_proxy.mapping.mask import Secrets
 from reach_proxy.mapping.response import Answer
 from reach_proxy.policy.agents import check_scope
+from reach_proxy.policy.holds import Holds
 from reach_proxy.policy.job_records import Job, JobRecords
-from reach_proxy.policy.ledger import Ledger
 from reach_proxy.policy.outcomes import pack, raw_bytes, unpack
 from reach_proxy.policy.records import fingerprint_of
 from reach_proxy.routing.route import Route
@@ -40,10 +40,10 @@ _log = logging.getLogger(__name__)
 
 
 class Jobs:
-    def __init__(self, store: Store, ledger: Ledger) -> None:
+    def __init__(self, store: Store, holds: Holds) -> None:
         self._store = store
         self._records = JobRecords(store)
-        self._ledger = ledger
+        self._holds = holds
         self._called_back: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._masked: TTLCache[str, Secrets] = TTLCache(10_000, 86_400)
         """The masked params of recent jobs, in case a result repeats them. They never reach the store."""
@@ -135,7 +135,7 @@ class Jobs:
             if result:
                 if job.fingerprint:
                     with suppress(StoreError):
-                        await self._ledger.release_when_answered(call, job.fingerprint, job.id)
+                        await self._holds.release_when_answered(call, job.fingerprint, job.id)
                 return result
             if patience.spent:
                 if trouble:

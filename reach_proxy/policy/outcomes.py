@@ -36,7 +36,9 @@ def raw_bytes(text: str) -> bytes:
 
 def pack(result: Result) -> bytes:
     outcome = _Outcome(result.data, result.error.as_json() if result.error else None, result.target, result.meta)
-    if reply := result.reply:
+    if result.reply and result.reply.stream:
+        outcome.meta = {**result.meta, "streamed": True}
+    elif reply := result.reply:
         headers = [(str(name), raw_bytes(value)) for name, value in reply.headers.items()]
         outcome.reply = _Reply(reply.status, raw_bytes(reply.reason), headers, reply.body)
     return encode(outcome)

@@ -13,11 +13,11 @@ import msgspec
 
 from reach_proxy.call import Call
 from reach_proxy.mapping.forms import read_form
-from reach_proxy.mapping.mask import without_credentials
+from reach_proxy.mapping.mask import is_credential, without_credentials
 from reach_proxy.policy.outcomes import raw_bytes
 from reach_proxy.routing.route import Route
 from reach_proxy.state import Store
-from reach_proxy.values import Json, JsonObject, decode, digest, encode
+from reach_proxy.values import Json, JsonObject, decode, digest, encode, readable
 
 WRITES = "write:"
 KEYS = "key:"
@@ -47,6 +47,8 @@ class WriteRecord(msgspec.Struct, omit_defaults=True):
     """Of the route that was approved."""
     decided_by: str | None = None
     reason: str | None = None
+    delivered: bool = False
+    """Its own caller has the outcome, and it is kept only for those that were told to come back."""
     outcome: msgspec.Raw = msgspec.Raw()
 
     def state_at(self, now: float) -> State:
@@ -65,12 +67,23 @@ async def all_records(store: Store) -> list[tuple[str, bytes, WriteRecord]]:
     return sorted(found, key=lambda each: each[2].at)
 
 
+def draft_of(call: Call, route: Route, now: float) -> WriteRecord:
+    agent, hold = call.agent.name if call.agent else "", route.settings.hold_ms / 1000
+    record = WriteRecord(call.id, "sending", fingerprint_of(call, route), route.id, agent, now, now, hold, call.user)
+    record.params = params_for_people(call, route)
+    if call.idempotency_key and call.effect == "write":
+        record.key = KEYS + digest(agent, call.user, call.idempotency_key)
+    return record
+
+
 def fingerprint_of(call: Call, route: Route) -> str:
     """Equal for identical calls by one caller."""
     caller, request = (route.id, call.agent and call.agent.name, call.user), call.request
     if request is None or not call.plan.forwards:
         return digest(caller, call.params)
-    credentials = [raw_bytes(request.headers.get(name, "")) for name in ("Authorization", "Cookie")]
+    headers = ((name.lower(), raw_bytes(value)) for name, value in request.headers.items() if is_credential(name))
+    # Our own headers never reach the target, and a signature is new for each repeat of the same call.
+    credentials = sorted(each for each in headers if not each[0].startswith("x-ar-") and "signature" not in each[0])
     return digest(caller, request.method, raw_bytes(request.target), _body_of(call), credentials)
 
 
@@ -96,7 +109,8 @@ def params_for_people(call: Call, route: Route, limit: int = MAX_PARAMS_BYTES) -
 def _request_for_people(call: Call, route: Route) -> JsonObject:
     request = call.request
     assert request is not None
-    path = route.pattern.text if route.mask and route.pattern and route.pattern.names else request.path
+    is_sensitive = call.path_params and (route.mask or any(map(is_credential, call.path_params)))
+    path = route.pattern.text if route.pattern and is_sensitive else request.path
     shown: JsonObject = {"_request": f"{request.method} {readable(path)}", **call.params}
     if call.carried:
         return shown
@@ -106,7 +120,3 @@ def _request_for_people(call: Call, route: Route) -> JsonObject:
         body = _body_of(call)
         shown["body"] = f"{len(body)} bytes" if isinstance(body, bytes) else body
     return shown
-
-
-def readable(text: str) -> str:
-    return text if text.isascii() else raw_bytes(text).decode(errors="replace")

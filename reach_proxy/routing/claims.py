@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from urllib.parse import quote
 
-from reach_proxy.call import Failure, HttpRequest
+from multidict import CIMultiDict
+
+from reach_proxy.call import Call, Failure, HttpRequest
+from reach_proxy.config.problems import Mistake
+from reach_proxy.mapping.template import Text
 from reach_proxy.routing.paths import Pattern, Tree, has_dot_segment, loosely, readings, segments_of
 from reach_proxy.routing.route import Route
+from reach_proxy.values import as_text
 
 _EVERYTHING = Pattern("/*")
 _METHOD_OVERRIDES = ("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override")
@@ -15,63 +22,90 @@ _METHOD_OVERRIDES = ("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Overri
 _Claim = tuple[Route, Pattern]
 
 
-def _prefix_length(route: Route) -> int:
-    return len(loosely(segments_of(route.settings.strip_prefix or "")))
-
-
-def _beyond_prefix(route: Route) -> Pattern:
-    pattern = route.pattern or _EVERYTHING
-    return Pattern("/" + pattern.text.split("/", _prefix_length(route) + 1)[-1]) if _prefix_length(route) else pattern
-
-
-def _specificity(route: Route, pattern: Pattern) -> tuple[tuple[int, ...], bool, bool, bool]:
-    """Lower is more specific."""
-    return pattern.rank, not route.hosts, not route.methods, route.when is None
-
-
 class Claims:
     """For the routes to one target. Paths are compared as agents write them, and as the target gets them."""
 
     def __init__(self, routes: Sequence[Route]) -> None:
+        self._order = {route: number for number, route in enumerate(routes)}
         self._as_written: Tree[_Claim] = Tree()
-        self._as_sent: Tree[_Claim] | None = Tree() if any(route.settings.strip_prefix for route in routes) else None
-        self._sent_patterns = {route.id: _beyond_prefix(route) for route in routes} if self._as_sent else {}
-        with_paths = [(route, route.pattern) for route in routes if route.pattern]
-        self._is_contested = len(routes) > 1 and bool(with_paths)
-        for route, pattern in with_paths:
-            self._as_written.place_for(loosely(pattern.segments), pattern.is_prefix).append((route, pattern))
-            if self._as_sent and route.forward.forwards:
-                sent = self._sent_patterns[route.id]
+        self._as_sent: Tree[_Claim] = Tree()
+        self._has_prefixes = any(route.settings.strip_prefix for route in routes)
+        self._is_contested = len(routes) > 1 and any(route.pattern for route in routes)
+        self._sent = {route: sent for route in routes if self._is_contested and (sent := _sent_pattern(route))}
+        for route in routes:
+            if pattern := route.pattern:
+                self._as_written.place_for(loosely(pattern.segments), pattern.is_prefix).append((route, pattern))
+            if route.pattern and route.forward.forwards and (sent := self._sent.get(route)):
                 self._as_sent.place_for(loosely(sent.segments), sent.is_prefix).append((route, sent))
 
-    def rivals(self, route: Route, request: HttpRequest) -> Iterator[Route]:
-        """The more specific routes that would serve the request, before their tags and `when` are looked at."""
-        path, own = request.path, route.pattern or _EVERYTHING
-        climbs = has_dot_segment(path)
-        if not climbs and not self._is_contested:
+    def rivals(self, call: Call, route: Route) -> Iterator[tuple[Route, str]]:
+        """Each more specific route that would serve the call if its tags and `when` hold, with the path."""
+        request = call.request
+        if request and call.plan.forwards and has_dot_segment(request.path):
+            _check_stays_inside(route, request.path)
+        if not self._is_contested:
             return
-        for reading in readings(path):
-            if reading is None or (climbs and not _stays_inside(route, own, reading)):
-                raise Failure("forbidden", f"The '..' in the path leads outside the route {route.id}.")
-            found = [(rival, pattern, own) for rival, pattern in self._as_written.find(reading)]
-            if self._as_sent and route.forward.forwards:
-                sent = self._sent_patterns[route.id]
-                found += [
-                    (rival, pattern, sent) for rival, pattern in self._as_sent.find(reading[_prefix_length(route) :])
-                ]
-            for rival, theirs, ours in found:
-                if (
-                    rival is not route
-                    and _specificity(rival, theirs) < _specificity(route, ours)
-                    and _would_serve(rival, request)
-                ):
-                    yield rival
+        has_own_request = route.settings.request is not None
+        if request is None and route.pattern and not (route.pattern.is_prefix and has_own_request):
+            request = _request_for(route.pattern, call, next(iter(route.settings.match.methods), "POST"))
+        if request and (route.pattern or call.plan.forwards):
+            yield from self._among(self._as_written, route, route.pattern or _EVERYTHING, request)
+        if (sent := self._sent.get(route)) is None:
+            return
+        if has_own_request and (made := _request_for(sent, call, _method_of(route))):
+            yield from self._among(self._as_sent, route, sent, made)
+        elif request and self._has_prefixes:
+            yield from self._among(self._as_sent, route, sent, request, skip=_prefix_length(route))
+
+    def _among(
+        self, claims: Tree[_Claim], route: Route, own: Pattern, request: HttpRequest, skip: int = 0
+    ) -> Iterator[tuple[Route, str]]:
+        for reading in readings(request.path):
+            for rival, theirs in claims.find((reading or [])[skip:]):
+                is_narrower = rival is not route and self._specificity(rival, theirs) < self._specificity(route, own)
+                if is_narrower and _would_serve(rival, request):
+                    yield rival, request.path
+
+    def _specificity(self, route: Route, pattern: Pattern) -> tuple[tuple[int, ...], bool, bool, float]:
+        """Lower is more specific. Among routes that `when` tells apart, the first that holds wins."""
+        return pattern.rank, not route.hosts, not route.methods, self._order[route] if route.when else math.inf
 
 
-def _stays_inside(route: Route, pattern: Pattern, reading: list[str]) -> bool:
-    literal = [(at, text) for at, text in enumerate(loosely(pattern.segments)) if "{" not in text]
-    literal += enumerate(loosely(segments_of(route.settings.strip_prefix or "")))
-    return pattern.is_prefix and not pattern.names and all(reading[at : at + 1] == [text] for at, text in literal)
+def _prefix_length(route: Route) -> int:
+    return len(loosely(segments_of(route.settings.strip_prefix or "")))
+
+
+def _sent_pattern(route: Route) -> Pattern | None:
+    """The paths that the target can get from this route, if the caller has any say in them."""
+    request, pattern, skip = route.settings.request, route.pattern or _EVERYTHING, _prefix_length(route)
+    if request is None:
+        return Pattern("/" + "/".join(pattern.text.split("/")[skip + 1 :])) if skip else pattern
+    try:
+        own = Pattern("/" + str(request.get("path") or "").partition("?")[0].lstrip("/"))
+    except Mistake:
+        return None
+    return own if own.names else None
+
+
+def _method_of(route: Route) -> str:
+    return str(route.settings.request.get("method") or ("GET" if route.effect == "read" else "POST")).upper()
+
+
+def _request_for(pattern: Pattern, call: Call, method: str) -> HttpRequest | None:
+    """The request that the call's params stand for. None if one is missing, which fails the call anyway."""
+    try:
+        path = Text(pattern.text.removesuffix("*"))(call.params, lambda _, value: quote(as_text(value), safe=""))
+    except Failure:
+        return None
+    return HttpRequest(method, path, CIMultiDict())
+
+
+def _check_stays_inside(route: Route, path: str) -> None:
+    pattern = route.pattern or _EVERYTHING
+    prefix = max(loosely(pattern.segments), loosely(segments_of(route.settings.strip_prefix or "")), key=len)
+    is_inside = all(reading is not None and reading[: len(prefix)] == prefix for reading in readings(path))
+    if not (is_inside and pattern.is_prefix):
+        raise Failure("forbidden", f"The '..' in the path leads outside the route {route.id}.")
 
 
 def _would_serve(rival: Route, request: HttpRequest) -> bool:

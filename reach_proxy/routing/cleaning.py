@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
-from reach_proxy.call import Call, Failure
+from reach_proxy.call import Call, Failure, HttpRequest
 from reach_proxy.mapping.inbound import Carried, read_body
 from reach_proxy.mapping.params import Cleaned
 from reach_proxy.routing.route import Route
-from reach_proxy.values import LARGE, JsonObject, as_text, fold
+from reach_proxy.values import JsonObject, as_text, fold, sized
 
 
 def identity_of(call: Call) -> JsonObject:
@@ -22,10 +22,7 @@ async def carried_by(call: Call, limit: int) -> Carried:
     if call.carried is None:
         assert call.request is not None
         body = await read_body(call.request, limit)
-        is_large = len(body) > LARGE
-        call.carried = (
-            await asyncio.to_thread(Carried.of, call.request, body) if is_large else Carried.of(call.request, body)
-        )
+        call.carried = await sized(len(body), Carried.of, call.request, body)
     return call.carried
 
 
@@ -38,9 +35,7 @@ async def cleaned_for(
         params = _bound(route, call, params, path_params)
     if route.schema is None:
         return Cleaned(params, [], [])
-    if call.origin and len(call.origin.body) > LARGE:
-        return await asyncio.to_thread(route.schema.clean, params, reject_unknown=reject)
-    return route.schema.clean(params, reject_unknown=reject)
+    return await sized(call.size, route.schema.clean, params, reject_unknown=reject)
 
 
 def _bound(route: Route, call: Call, params: JsonObject, path_params: dict[str, str]) -> JsonObject:
@@ -58,7 +53,10 @@ def _bound(route: Route, call: Call, params: JsonObject, path_params: dict[str, 
 
 
 async def clean_params(call: Call, route: Route, limit: int) -> None:
-    request, plan = call.request, call.plan
+    request = call.request
+    if request and call.plan.translates and call.plan.legs[0].exchange.forwards and not route.inspects_params:
+        await _skip_translation_if_unreadable(call, request, limit)
+    plan = call.plan
     if request and not (route.inspects_params or plan.translates):
         call.params = dict(call.path_params)
         if call.effect != "once" or route.approval:
@@ -76,6 +74,15 @@ async def clean_params(call: Call, route: Route, limit: int) -> None:
     if cleaned.faults:
         missing = [fault["field"] for fault in cleaned.faults if fault["problem"] == "is required"]
         raise Failure.invalid(cleaned.faults, question=route.question_for(missing[0]) if missing else None)
-    if call.carried and plan.forwards and (route.schema or route.bindings):
+    if call.carried and plan.forwards and route.inspects_params:
         call.request = call.carried.filtered(call.params, call.path_params)
     call.note("clean", f"dropped {len(call.dropped)} outside the schema" if call.dropped else "nothing dropped")
+
+
+async def _skip_translation_if_unreadable(call: Call, request: HttpRequest, limit: int) -> None:
+    """A fallback that needs params must not cost the call a first target that needs none."""
+    await request.read(limit)
+    try:
+        await carried_by(call, limit)
+    except Failure:
+        call.plan = replace(call.plan, legs=tuple(leg for leg in call.plan.legs if leg.exchange.forwards))

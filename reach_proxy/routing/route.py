@@ -10,7 +10,8 @@ from reach_proxy.call import READ_METHODS, Call, Effect, HttpRequest
 from reach_proxy.config.problems import under
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.delivery.plan import Plan
-from reach_proxy.mapping.expression import Expression
+from reach_proxy.delivery.target import Leg
+from reach_proxy.mapping.expression import Expression, Guard
 from reach_proxy.mapping.mask import Mask
 from reach_proxy.mapping.params import ParamSchema, object_schema
 from reach_proxy.mapping.template import Text
@@ -44,10 +45,10 @@ class Route:
         self.hosts = tuple(host.lower().partition(":")[0] for host in match.host)
         self.tags = frozenset(match.tags)
         self.when = Expression.optional(match.when, "match", "when")
-        self.allow = Expression.optional(settings.allow, "allow")
+        self.allow = Guard.optional(settings.allow, "allow")
         self.bindings = {name: Expression(source.strip("{}"), "bind", name) for name, source in settings.bind.items()}
         approval = settings.requires_approval
-        self.approval = Expression(approval, "requires_approval") if isinstance(approval, str) else approval
+        self.approval = Guard(approval, "requires_approval") if isinstance(approval, str) else approval
         self.reply = Text(settings.reply) if settings.reply else None
         self.effect: Effect = settings.effect or ("read" if invoke.legs[0].exchange.reads else "write")
         """As a tool. A forwarded request goes by its own method unless the route says otherwise."""
@@ -66,7 +67,17 @@ class Route:
     def schema(self) -> ParamSchema | None:
         """An imported schema is compiled on first use."""
         own = self.invoke.legs[0].exchange.input_schema()
+        if own is None and (names := self.placeholders(self.invoke.legs[0])):
+            # Anything is accepted, but a param that is a placeholder in another spelling must find its place.
+            required = sorted({name.partition(".")[0] for name in names & self.invoke.legs[0].exchange.path_names})
+            properties: JsonObject = {name.partition(".")[0]: {} for name in sorted(names)}
+            own = {"properties": properties, "required": required, "additionalProperties": True}
         return None if own is None else ParamSchema(object_schema(own), written=False)
+
+    def placeholders(self, leg: Leg) -> frozenset[str]:
+        """Those of a target's request that the caller's params fill."""
+        login, poll = leg.target.settings.auth and leg.target.settings.auth.login, self.settings.poll
+        return leg.exchange.names - {login and login.param, poll and poll.callback}
 
     @cached_property
     def version(self) -> str:
@@ -89,13 +100,7 @@ class Route:
     @cached_property
     def input_schema(self) -> JsonObject:
         """What a model is shown: the schema without the params that are bound."""
-        if self.schema:
-            schema = self.schema.schema
-        else:
-            exchange = self.invoke.legs[0].exchange
-            properties: JsonObject = {name.partition(".")[0]: {} for name in sorted(exchange.names)}
-            required = sorted({name.partition(".")[0] for name in exchange.path_names})
-            schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": True}
+        schema = self.schema.schema if self.schema else {"type": "object", "additionalProperties": True}
         properties = {name: each for name, each in schema.get("properties", {}).items() if name not in self.bindings}
         required = [name for name in schema.get("required", ()) if name not in self.bindings]
         shown = {key: value for key, value in schema.items() if key != "required"} | {"properties": properties}

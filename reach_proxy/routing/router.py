@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from urllib.parse import quote
 
-from multidict import CIMultiDict
-
-from reach_proxy.call import Call, Failure, HttpRequest
+from reach_proxy.call import Call, Failure
 from reach_proxy.config.tree import suggest
-from reach_proxy.mapping.template import Text
 from reach_proxy.routing.claims import Claims
 from reach_proxy.routing.cleaning import cleaned_for
 from reach_proxy.routing.paths import Tree, segments_of
 from reach_proxy.routing.route import Route
-from reach_proxy.values import as_text, shorten
+from reach_proxy.values import shorten
 
 
 class Router:
@@ -34,9 +30,6 @@ class Router:
             elif route.hosts:
                 _insert(self._by_path.place_for((), is_prefix=True), route)
         self._claims = {target: Claims(its_routes) for target, its_routes in by_target.items()}
-        self._tool_paths = {
-            route.id: Text(route.pattern.text) for route in routes if route.pattern and route.pattern.names
-        }
 
     async def choose(self, call: Call) -> Route | None:
         """Fills in the call's route, plan and effect. None only when nothing is named and no path matches."""
@@ -67,25 +60,11 @@ class Router:
 
     async def check_claims(self, call: Call, route: Route) -> None:
         """Naming a route, or spelling a path oddly, gets round no other route."""
-        request = call.request
-        if (
-            request is None
-            and route.id in self._tool_paths
-            and call.params.keys() >= set(self._tool_paths[route.id].names)
-        ):
-            path = self._tool_paths[route.id](call.params, lambda _, value: quote(as_text(value), safe=""))
-            request = HttpRequest(
-                next(iter(route.settings.match.methods), "POST"), path.removesuffix("*"), CIMultiDict()
-            )
-        if request is None or not (route.pattern or call.plan.forwards):
-            return
-        for rival in self._claims[route.settings.target].rivals(route, request):
-            path_params = rival.pattern.match(segments_of(request.path)) if rival.pattern else {}
+        for rival, path in self._claims[route.settings.target].rivals(call, route):
+            path_params = rival.pattern.match(segments_of(path)) if rival.pattern else {}
             # When the path is spelled oddly its params cannot be read, so the rival's `when` is taken to hold.
             if rival.tags <= call.tags and (path_params is None or await self._holds(rival, call, path_params)):
-                raise Failure(
-                    "forbidden", f"This path belongs to a more specific route than {route.id}. Call that one."
-                )
+                raise Failure("forbidden", f"This path belongs to a narrower route than {route.id}. Call that one.")
 
     def _no_route(self, call: Call, name: str, candidates: list[Route]) -> Failure:
         def in_scope(route: Route) -> bool:

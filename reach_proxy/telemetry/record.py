@@ -10,8 +10,8 @@ import msgspec
 
 from reach_proxy.call import Call, Result
 from reach_proxy.mapping.mask import HIDDEN, Secrets, credentials_in
-from reach_proxy.policy.records import params_for_people, readable
-from reach_proxy.values import Json, JsonObject, shorten
+from reach_proxy.policy.records import params_for_people
+from reach_proxy.values import Json, JsonObject, readable, shorten
 
 EVENT_FACE = "admin"
 """Marks the records that are not calls: decisions, alerts and gaps."""

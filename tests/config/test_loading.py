@@ -94,7 +94,7 @@ def test_references_are_filled_and_paths_are_relative_to_their_file(table_of, tm
 def test_files_merge_and_an_openapi_document_is_not_one_of_them(table_of):
     files = {
         "router.yaml": "routes: [&base {id: a, target: api}, {<<: *base, id: b}]\n---\nadmin: {token: t}",
-        "routes/c.yaml": "routes: [{id: c, target: api}]\nadmin: {listen: 9}",
+        "routes/c.yaml": "# From openapi: 3.0.1, by hand\nroutes: [{id: c, target: api}]\nadmin: {listen: 9}",
         "routes/empty.yaml": "# nothing yet",
         "adapters/pets.yaml": "info: {title: '${UNSET}'}\nopenapi: 3.0.0\npaths: {}",
     }
@@ -156,6 +156,13 @@ def test_all_mistakes_come_at_once_with_their_line_and_the_nearest_spelling(prob
         ("effect: reed", "'read' or 'write'"),
         ("protocol: sope", "did you mean 'soap'"),
         ("response: {ok: 'a == 1'}", "backticks"),
+        ("""match: {when: 'a == "b"'}""", "single quotes"),
+        ("response: {data: 'length(a, b)'}", "takes 1 arguments"),
+        ("response: {errors: [{code: rejcted}]}", "did you mean 'rejected'"),
+        ("match: {path: '/orders/:id'}", "{id}"),
+        ("params: {required: [ordr], properties: {order: {}}}", "did you mean 'order'"),
+        ("params: {properties: {a: {enum: [x], default: y}}}", "the default of a"),
+        ("request: {path: 'http://host/x'}", "has no host"),
         ("response: {data: 'lenght(a)'}", "did you mean 'length'"),
         ("params: {propertis: {}}", "did you mean 'properties'"),
         ("params: {properties: {a: {type: text}}}", "not a valid JSON Schema"),
@@ -197,3 +204,24 @@ def test_an_error_never_repeats_a_secret(problems_of, monkeypatch):
 def test_a_cache_or_fallback_that_cannot_work_is_pointed_out(table_of):
     routes = "routes: [{id: a, target: api, request: {method: POST}, cache: {ttl_ms: 1}, fallback: [api]}]"
     assert ["effect: read" in warning for warning in table_of(TARGET + routes).warnings] == [True, True]
+
+
+def test_natural_spellings_are_understood(table_of):
+    (route,) = table_of(
+        TARGET
+        + textwrap.dedent("""
+        routes:
+          - id: a
+            target: api
+            effect: read
+            match: {methods: "get, post"}
+            params: {properties: {page: {type: integer, default: "${PAGE:-10}"}}}
+            fallback: {target: api}
+            response: {data: {state: order.state}, errors: {rejected: 400, 404: {status: 410}}}
+    """)
+    ).routes
+    settings = route.settings
+    assert (settings.match.methods, settings.params["properties"]["page"]["default"]) == (("GET", "POST"), 10)
+    assert (settings.fallback[0].target, settings.response.data) == ("api", '{"state": order.state}')
+    rules = [(rule.code, rule.upstream_status, rule.status) for rule in settings.response.errors]
+    assert rules == [(("rejected",), (), 400), ((), (404,), 410)]

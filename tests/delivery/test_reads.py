@@ -106,6 +106,8 @@ async def test_with_nowhere_else_to_go_a_hung_target_fails_fast_but_a_few_errors
     assert codes == ["upstream_failed"] * 10 + ["live"] + ["timeout"] * 5
     result, seconds = await world.call()
     assert (result.error.code, seconds) == ("unavailable", 0)
+    world.scripts["main"] = Act()
+    assert await world.code("sibling") == "live"
 
 
 @simulated(two_targets(READ))

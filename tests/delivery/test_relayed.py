@@ -91,3 +91,9 @@ async def test_a_cached_reply_is_never_served_across_credentials(relaying):
         (["a"], "cache"),
     ]
     assert len(main.seen) == 2
+
+
+async def test_a_passed_through_write_is_never_replayed_to_another_credential(relaying):
+    proxy, _, _ = await relaying(Seen.send, route="effect: write")
+    headers = [{"Idempotency-Key": "k", "X-Api-Key": who} for who in ("alice", "bob")]
+    assert [(await proxy.send("POST", "/", b"x", each)).status for each in headers] == [200, 422]

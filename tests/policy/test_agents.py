@@ -142,7 +142,8 @@ async def test_a_signature_covers_the_request_and_serves_once_even_across_a_rest
         assert "already used" in (await each.send("POST", "/x?a=1", b"body", headers)).error["message"]
 
     with monkeypatch.context() as patch:
-        patch.setattr(time, "time", lambda now=time.time(): now - 3600)
+        an_hour_ago = time.time() - 3600
+        patch.setattr(time, "time", lambda: an_hour_ago)
         late = signed()
     assert "s behind the gateway's" in (await proxy.send("POST", "/x?a=1", b"body", late)).error["message"]
 

@@ -29,6 +29,7 @@ def test_an_approval_serves_once_for_those_params_and_that_user(effect):
 
         await asyncio.gather(*(world.call(params={"n": 1}) for _ in range(5)))
         assert len(world.received) == 1
+        await asyncio.sleep(31)
         assert await request_approval(world, params={"n": 1}) != approval
 
     simulate(held(f"effect: {effect}, requires_approval: true"), scenario)
@@ -104,3 +105,11 @@ async def test_approvers_are_told_once_and_an_approval_dies_with_its_version_of_
 
     changed = await gateway(config("/pay-twice"), state_dir=proxy.state_dir)
     assert ((await changed.tool("pay", params)).code, api.seen) == ("approval_required", [])
+
+
+@simulated(held('requires_approval: "amount > `100` || force == true"'))
+async def test_a_condition_cannot_be_slipped_past_by_type_or_spelling(world):
+    slips = [{"force": True}, {"amount": [5000]}, {"amount": 1, "Amount": 5000}]
+    assert [await world.code(params=params) for params in [{"amount": 1}, *slips]] == ["live"] + [
+        "approval_required"
+    ] * 3

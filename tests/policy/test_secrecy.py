@@ -57,7 +57,8 @@ def configuration(api):
           - {{id: relayed, {shared}, match: {{path: /relayed}}}}
           - {{id: relayed_write, {shared}, match: {{path: /write}}, effect: write}}
           - {{id: read, {shared}, {translated}, effect: read, cache: {{ttl_ms: 60000}}, fallback: [api],
-              match: {{keywords: [pay]}}, response: {{ok: ok, error: message, data: "{{tel: customer.Phone, all: @}}"}}}}
+              match: {{keywords: [pay]}},
+              response: {{ok: ok, error: message, data: "{{tel: customer.Phone, all: @}}"}}}}
           - {{id: write, {shared}, {translated}, response: {{ok: ok, error: message}}}}
           - {{id: held, {shared}, {translated}, requires_approval: true}}
     """
@@ -149,3 +150,45 @@ async def test_a_mask_hides_names_and_paths_and_nothing_else(gateway, target):
     """)
     expected = {"rows": [{"id_card": "***", "buyer": {"name": "***"}, "name": "Lamp", "IdCard": None}]}
     assert (await proxy.get("/")).json == (await proxy.tool("all")).data == expected
+
+
+@pytest.fixture
+def masking(gateway, target):
+    async def start(script, route="", auth="{}"):
+        api = await target(script)
+        routes = f'[{{id: it, target: api, match: {{path: "/{{token}}"}}, {route}}}]'
+        return await gateway(
+            f"admin: {{token: t}}\ntargets: {{api: {{address: '{api.url}', auth: {auth}}}}}\nroutes: {routes}"
+        ), api
+
+    return start
+
+
+@pytest.mark.parametrize("mask", ["'by.*.home_phone'", "'*_phone'", "'email, HomePhone'", "/by/c1/home_phone"])
+async def test_a_mask_may_be_spelled_as_people_spell_it(masking, mask):
+    proxy, _ = await masking(lambda seen: seen.send({"by": {"c1": {"home_phone": 1, "id": 2}}}), f"mask: {mask}")
+    assert (await proxy.get("/x")).json == {"by": {"c1": {"home_phone": "***", "id": 2}}}
+
+
+async def test_a_masked_field_cannot_be_fetched_as_a_range_or_read_in_a_header(masking):
+    proxy, api = await masking(lambda seen: seen.send({"account": int(PHONE)}, headers={"X-Phone": "1"}), "mask: phone")
+    reply = await proxy.get(f"/x?phone={PHONE}", {"Range": "bytes=11-21"})
+    assert (reply.json, reply.headers["X-Phone"], "Range" in api.seen[0].headers) == ({"account": "***"}, "***", False)
+
+
+@pytest.mark.parametrize("route", ["", "mask: phone"])
+async def test_the_record_hides_credentials_in_paths_brackets_and_json_text(masking, route):
+    proxy, _ = await masking(None, route)
+    query = f"user[password]={PASSWORD}" + (f"&customer[phone][]={PHONE}" if route else "")
+    await proxy.send("POST", f"/{CARD}?{query}", {"config": json.dumps({"password": PASSWORD})})
+    recorded = await proxy.admin("GET", "/api/calls", token="t")
+    assert recorded.json["calls"][0]["params"]["_request"] == "POST /{token}"
+    assert [secret for secret in spellings() if secret in recorded.body] == []
+
+
+async def test_a_weak_password_does_not_damage_results_and_a_token_is_hidden_without_its_scheme(masking):
+    body = {"order": "SO1234567", "total": 123456, "note": "bad token abcdef0123456789"}
+    auth = "{basic: 'svc:123456', header: {X-Auth: Token abcdef0123456789}}"
+    proxy, _ = await masking(lambda seen: seen.send(body), auth=auth)
+    for reply in ((await proxy.get("/x")).json, (await proxy.tool("it", {"token": "x"})).data):
+        assert {**reply, "note": reply["note"].rstrip("*")} == {**body, "note": "bad token "}

@@ -31,7 +31,7 @@ def test_a_write_in_doubt_is_never_repeated_until_its_hold_passes(act):
         await asyncio.sleep(11)
         assert await world.code(params={"a": 1}) == "live"
         await asyncio.sleep(30 * 86400)
-        assert [write["id"] for write in await world.pipeline.ledger.unknown()] == [first.meta["id"]]
+        assert [write["id"] for write in await world.pipeline.holds.unknown()] == [first.meta["id"]]
 
     simulate(WRITE, scenario)
 
@@ -41,9 +41,9 @@ async def test_settling_releases_the_hold_and_the_key(world):
     world.scripts["main"] = RESET
     result, _ = await world.call(idempotency_key="k")
     world.scripts["main"] = Act()
-    assert await world.pipeline.ledger.settle("another") is None
-    assert await world.pipeline.ledger.settle(result.meta["id"])
-    assert (await world.code(idempotency_key="k"), await world.pipeline.ledger.unknown()) == ("live", [])
+    assert await world.pipeline.holds.settle("another") is None
+    assert await world.pipeline.holds.settle(result.meta["id"])
+    assert (await world.code(idempotency_key="k"), await world.pipeline.holds.unknown()) == ("live", [])
 
 
 @simulated(WRITE)
@@ -76,9 +76,17 @@ async def test_a_rejection_is_replayed_by_its_key(world):
 
 
 @simulated(WRITE)
-async def test_identical_writes_are_one_while_running_and_two_once_answered(world):
+async def test_identical_writes_are_two_once_the_first_is_answered(world):
+    assert ([await world.code() for _ in range(2)], len(world.received)) == (["live"] * 2, 2)
+
+
+@simulated(WRITE)
+async def test_calls_that_were_told_to_come_back_get_the_outcome_and_are_not_sent(world):
     assert sorted(await asyncio.gather(*(world.code() for _ in range(5)))) == ["in_progress"] * 4 + ["live"]
-    assert (await world.code(), len(world.received)) == ("live", 2)
+    await asyncio.sleep(1)
+    assert ([await world.code() for _ in range(4)], len(world.received)) == (["replay"] * 4, 1)
+    await asyncio.sleep(30)
+    assert await world.code() == "live"
 
 
 @simulated(WRITE)

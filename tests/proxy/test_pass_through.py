@@ -149,6 +149,7 @@ async def test_utf16_json_loses_its_mark_too(through):
 async def test_other_bodies_are_left_alone(through):
     gbk = '{"a": "乗"}'.encode("gbk")  # Its second byte is a backslash.
     bodies = {"/csv": (BOM + b"a\x00", "text/csv"), "/gbk": (gbk + b"\n", "application/json; charset=gbk")}
+    bodies["/undeclared"] = gbk + b"\n", "application/json"
     proxy, _ = await through(lambda seen: seen.send(bodies[seen.target][0], kind=bodies[seen.target][1]))
     for path, (body, _) in bodies.items():
         assert (await proxy.get(path)).body == body
@@ -330,4 +331,25 @@ async def test_a_malformed_request_gets_an_envelope_that_quotes_nothing(through)
     reader, writer = await raw(proxy, b"GET / HTTP/1.1\r\nAuthorization: Bearer hunter2" + b"x" * 70_000 + b"\r\n\r\n")
     answer = await reader.read()
     assert (b" 413 " in answer, b'"too_large"' in answer, b"hunter2" in answer) == (True, True, False)
+    writer.close()
+
+
+@pytest.mark.parametrize("route", [PARAMS, 'allow: "params.a < `10`"'])
+async def test_the_target_reads_the_same_params_that_were_checked(through, route):
+    proxy, api = await through(route=route)
+    await proxy.send("POST", "/", b'{"a":1,"b":"&a=5000&"}', {"Content-Type": "application/x-www-form-urlencoded"})
+    await proxy.send("POST", "/", b'{"a":5000,"a":1}', {"Content-Type": "application/json"})
+    assert (api.seen[0].headers["Content-Type"], api.seen[1].body) == ("application/json", b'{"a":1}')
+
+
+async def test_the_addresss_own_query_and_host_cannot_be_overridden(through):
+    proxy, api = await through(address="{url}/api?tenant=a", more="headers: {Host: virtual.test}")
+    await proxy.get("/x?tenant=b&q=1+1")
+    assert (api.seen[0].target, api.seen[0].headers["Host"]) == ("/api/x?tenant=a&q=1+1", "virtual.test")
+
+
+async def test_an_agent_that_stops_reading_loses_its_stream(through):
+    proxy, api = await through(lambda seen: seen.send(bytes(50 * 2**20), kind="x/y"), more="idle_timeout_ms: 200")
+    _, writer = await raw(proxy, b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    await eventually(lambda: api.seen and not proxy.pipeline.recorder.live)
     writer.close()

@@ -14,6 +14,8 @@ ROUTES = """
     - {id: usual, match: {intents: [ship]}}
     - {id: admin, match: {path: /admin/*}}
     - {id: big_refund, match: {path: /refund, when: "amount > `100`"}}
+    - {id: fair_refund, match: {path: /refund, when: "amount > `200`"}}
+    - {id: section, request: {method: GET, path: "/{name}/index"}}
     - {id: refund, match: {path: /refund}}
     - {id: v2, match: {path: /v2/*}, strip_prefix: /v2}
 """
@@ -99,8 +101,12 @@ async def test_other_ways_round_a_route_are_closed_too(proxy):
         await proxy.get("/orders/../private"),
         await proxy.send("POST", "/refund", {"amount": 500}, {"X-AR-Intent": "refund"}),
         await proxy.tool("order", {"id": "export"}),
+        await proxy.tool("refund", {"amount": 500}),
+        await proxy.send("POST", "/refund", {"amount": 500}, {"X-AR-Intent": "fair_refund"}),
+        await proxy.tool("section", {"name": "admin"}),
     ]
-    assert ([reply.code for reply in replies], proxy.api.seen) == (["forbidden"] * 4, [])
+    assert ([reply.code for reply in replies], proxy.api.seen) == (["forbidden"] * 7, [])
+    assert (await proxy.tool("section", {"name": "news"})).status == 200
 
 
 async def test_a_route_with_no_request_is_called_as_a_tool_by_its_match(proxy):

@@ -239,3 +239,56 @@ async def test_tools_are_listed_with_their_schemas(translating):
     (tool,) = (await proxy.get("/_reach/tools")).json["tools"]
     assert (tool["name"], tool["description"], tool["annotations"]["readOnlyHint"]) == ("it", "Finds it.", True)
     assert tool["inputSchema"] == {"type": "object", "properties": {"a": {"type": "integer"}}}
+
+
+async def test_a_query_written_in_the_path_keeps_its_bytes(translating):
+    proxy, api = await translating('request: {method: GET, path: "/s?f=a&f=b&q=a%20b&flag&id={id}"}')
+    await proxy.tool("it", {"ID": "1 2", "f": "c"})
+    assert api.seen[0].target == "/s?f=a&f=b&q=a%20b&flag&id=1%202"
+
+
+@pytest.mark.parametrize(
+    ("expression", "found"),
+    [
+        ("[*].{id: id}", False),
+        ("items[0].status", False),
+        ("items[*].{s: status}", False),
+        ("result | {s: status}", False),
+        ("items[0].y", True),
+        ("items[?y > `5`].y", True),
+        ("empty[*].{s: status}", True),
+        ("nested[].y", True),
+        ("length(items)", True),
+        ("result.*", True),
+        ("@", True),
+    ],
+)
+async def test_a_projection_must_find_a_field_at_any_depth(translating, expression, found):
+    body = {"result": {"other": 1}, "items": [{"y": 1}], "empty": [], "nested": [[{"y": 1}]]}
+    proxy, _ = await translating(f'{READ}, response: {{data: "{expression}"}}', lambda seen: seen.send(body))
+    assert (await proxy.tool("it")).code == (None if found else "upstream_failed")
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "data"),
+    [
+        (b"OK", "text/html", "OK"),
+        (b"\r\n", "application/json", None),
+        (rb'["\ud83d", "\ud83d\ude00", "\\ud83d"]', "application/json", ["\ufffd", "😀", "\\ud83d"]),
+        (b"x", "caf\xe9/x", {"media_type": "caf\ufffd/x", "base64": "eA=="}),
+    ],
+)
+async def test_odd_but_honest_replies(translating, body, kind, data):
+    proxy, _ = await translating("effect: write", lambda seen: seen.send(body, kind=kind))
+    assert (await proxy.tool("it")).data == data
+
+
+async def test_an_empty_reply_to_a_write_is_no_rejection(translating):
+    proxy, _ = await translating("response: {ok: hasError == false}", lambda seen: seen.send(b"", 204))
+    assert (await proxy.tool("it")).code == "outcome_unknown"
+
+
+async def test_digits_that_could_be_a_date_are_never_read_as_seconds(translating):
+    times = ["202401021000", "2024010210", "Tue, 02 Jan 2024 18:00:00 +0800"]
+    proxy, _ = await translating(f"{READ}, response: {{times: at}}", lambda seen: seen.send({"at": times}))
+    assert (await proxy.tool("it")).data["at"] == ["2024-01-02T10:00:00Z", "2024010210", "2024-01-02T10:00:00Z"]

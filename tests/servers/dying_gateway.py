@@ -1,4 +1,4 @@
-"""`reach`, but it kills itself at the moment of a write that `DIE_AT` numbers: before or after a store command or send."""
+"""`reach`, but it kills itself at the moment that `DIE_AT` numbers: before or after a store command or a send."""
 
 import functools
 import itertools

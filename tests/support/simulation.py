@@ -174,5 +174,6 @@ def two_targets(route="", main="", backup="", top="", address="127.0.0.1:1"):
           backup: {{address: "127.0.0.1:2", {backup}}}
         routes:
           - {{id: it, target: main, {route}}}
+          - {{id: sibling, target: main, effect: read}}
           - {{id: other, target: backup, effect: read}}
     """

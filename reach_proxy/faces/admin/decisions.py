@@ -44,13 +44,13 @@ async def _decide(request: web.Request) -> web.Response:
 
 @routes.get("/unknown")
 async def _unknown(request: web.Request) -> web.Response:
-    return json_response({"calls": await request.app[PIPELINE].ledger.unknown()})
+    return json_response({"calls": await request.app[PIPELINE].holds.unknown()})
 
 
 @routes.post("/calls/{id}/settle")
 async def _settle(request: web.Request) -> web.Response:
     pipeline, decision = request.app[PIPELINE], await body_as(Decision, request)
-    settled = await pipeline.ledger.settle(request.match_info["id"])
+    settled = await pipeline.holds.settle(request.match_info["id"])
     if settled is None:
         raise Failure("no_route", "No write with that id is of unknown outcome.")
     _record(pipeline, "settled", settled, decision)

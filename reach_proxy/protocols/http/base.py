@@ -13,9 +13,10 @@ from multidict import CIMultiDict
 
 from reach_proxy import __version__
 from reach_proxy.call import Attempt, Call, Failure, HttpRequest, Reply
+from reach_proxy.config.fields import is_url
 from reach_proxy.config.problems import Mistake
 from reach_proxy.discovery import Endpoint
-from reach_proxy.mapping.forms import escape, write_form
+from reach_proxy.mapping.forms import escape, with_query, write_form
 from reach_proxy.mapping.mask import HIDDEN, is_credential
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import Template, Text
@@ -30,13 +31,16 @@ OverHttpT = TypeVar("OverHttpT", bound=OverHttp)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _TITLE = re.compile(r"<title[^>]{0,200}>([^<]{1,500})</title", re.IGNORECASE)
+_SAFE_IN_QUERY = "%&=+:@!$'()*,;/?[]"
 _SHOWN_CHARACTERS = 20_000
 
 
 class ProtocolOverHttp(Protocol[OverHttpT, RequestT]):
     def __init__(self, name: str, settings: OverHttpT, context: Context) -> None:
         super().__init__(name, settings, context)
-        check_headers(settings.headers, "headers")
+        check_headers({name: value for name, value in settings.headers.items() if name.lower() != "host"}, "headers")
+        for auth in filter(None, (settings.auth, *settings.auth_by_agent.values())):
+            check_headers({auth.header["name"]: ""} if auth.header.keys() == {"name", "value"} else auth.header, "auth")
         self.transport = Transport(name, settings, context)
         self.resolves_names = settings.proxy is None
         self.codec = codec_named(settings.charset or "utf-8")
@@ -121,8 +125,12 @@ class ExchangeOverHttp(Exchange[HttpRequest, Reply]):
         self.transport = protocol.transport
         self.codec = protocol.codec
         self.charset = protocol.settings.charset
+        if is_url(request.path or ""):
+            raise Mistake("a path has no host; that is the target's 'address'", "path")
         path, _, query_in_path = (request.path or "").partition("?")
-        query: JsonObject = dict(pair.partition("=")[::2] for pair in query_in_path.split("&") if pair)
+        pairs = [pair for pair in query_in_path.split("&") if pair]
+        query: JsonObject = dict(pair.partition("=")[::2] for pair in pairs if Text(pair).names)
+        self._fixed_query = quote("&".join(pair for pair in pairs if not Text(pair).names), safe=_SAFE_IN_QUERY)
         self._path = PathTemplate(path, self.codec)
         self._query = Template(query | request.query) if query or request.query else None
         self._headers = Template(request.headers) if request.headers else None
@@ -147,6 +155,8 @@ class ExchangeOverHttp(Exchange[HttpRequest, Reply]):
         query = {**(more_query or {}), **self._query.fill(params)} if self._query else more_query
         if query and (text := write_form(query, self.codec)):
             target = f"{target}?{text}"
+        if self._fixed_query:
+            target = with_query(target, self._fixed_query)
         if content_type:
             headers.setdefault("Content-Type", content_type)
         if call.idempotency_key:

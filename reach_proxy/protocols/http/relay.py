@@ -10,12 +10,12 @@ from urllib.parse import unquote
 from reach_proxy.call import Attempt, Call, HttpRequest, Reply
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.discovery import Endpoint
-from reach_proxy.mapping.forms import write_form
+from reach_proxy.mapping.forms import with_query, write_form
 from reach_proxy.mapping.mask import Mask, Secrets
 from reach_proxy.mapping.response import Answer
 from reach_proxy.protocols.base import Ticket
 from reach_proxy.protocols.http.base import ExchangeOverHttp, add_credentials, answer_of
-from reach_proxy.protocols.http.filters import ReplyFilter
+from reach_proxy.protocols.http.filters import BY_LINE, ReplyFilter
 from reach_proxy.protocols.http.settings import RequestOverHttp
 from reach_proxy.protocols.http.wire import end_to_end
 from reach_proxy.values import JsonObject
@@ -41,13 +41,6 @@ def strip_prefix(target: str, prefix: str) -> str:
     return "/".join(["", *segments[count:]]) + mark + query
 
 
-def _with_query(target: str, fields: JsonObject, codec: str) -> str:
-    """The fields replace any of the same name."""
-    path, _, query = target.partition("?")
-    kept = [pair for pair in query.split("&") if pair and unquote(pair.partition("=")[0]) not in fields]
-    return f"{path}?{'&'.join([*kept, write_form(fields, codec)])}"
-
-
 class Forwarding(ExchangeOverHttp):
     forwards = True
 
@@ -56,6 +49,7 @@ class Forwarding(ExchangeOverHttp):
         self._prefix = (route.strip_prefix or "").rstrip("/")
         self._added_headers = protocol.settings.headers
         self._read = protocol.reader(route)
+        self._reads_replies_whole = bool(route.mask) or not self.relays
 
     def build(self, params: JsonObject, call: Call, ticket: Ticket) -> HttpRequest:
         request = call.request
@@ -67,13 +61,18 @@ class Forwarding(ExchangeOverHttp):
             headers["traceparent"] = call.traceparent
         if ticket.replaces_authorization:
             add_credentials(headers, ticket)
+        if self._reads_replies_whole:
+            # A slice of a document would show no field for a mask to find.
+            headers.popall("Range", None)
         if not self.relays:
             headers["Accept-Encoding"] = self.fixed_headers["Accept-Encoding"]
+            for condition in ("If-None-Match", "If-Modified-Since") if call.effect == "read" else ():
+                headers.popall(condition, None)
         elif request.after_upgrade:
             headers.update(Connection="Upgrade", Upgrade=request.headers["Upgrade"])
         target = strip_prefix(request.target, self._prefix) if self._prefix else request.target
         if ticket.params:
-            target = _with_query(target, ticket.params, self.codec)
+            target = with_query(target, write_form(ticket.params, self.codec))
         return _Forwarded(
             request.method, target, headers, request.body, request.stream, None, request.after_upgrade, ticket.secrets
         )
@@ -143,10 +142,12 @@ def _has_failed(reply: Reply) -> bool:
 
 def _is_needed_whole(reply: Reply, attempt: Attempt) -> bool:
     call = attempt.call
-    if _has_failed(reply) or call.effect == "write":
+    if _has_failed(reply):
         return True
-    if reply.status == 101 or reply.headers.get("Content-Type", "").startswith("text/event-stream"):
+    if reply.status == 101 or reply.headers.get("Content-Type", "").startswith(BY_LINE):
         return False
+    if call.effect == "write":
+        return True
     length = int(reply.headers.get("Content-Length", -1))
     if call.keeps_reply:
         return length <= 16 * _SHORT_REPLY_BYTES

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from base64 import b64encode
 
 from reach_proxy.call import Reply
@@ -11,12 +12,13 @@ from reach_proxy.mapping.text import codec_of, is_json_type, parse_content_type,
 from reach_proxy.protocols.http.base import answer_of, unreadable_answer
 from reach_proxy.values import Json, TooDeep
 
+_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _LINES_OF_JSON = ("application/x-ndjson", "application/jsonl", "application/ndjson")
 _MAY_HOLD_JSON = ("", "application/octet-stream", "application/javascript")
 
 
 def read_reply(reply: Reply, charset: str | None) -> Answer:
-    if not reply.body:
+    if not reply.body or (len(reply.body) < 16 and reply.body.isspace()):
         return answer_of(reply)
     media_type, declared = parse_content_type(reply.headers.get("Content-Type", ""))
     try:
@@ -26,7 +28,7 @@ def read_reply(reply: Reply, charset: str | None) -> Answer:
     except ValueError as error:
         cure = "; set the target's 'charset'" if isinstance(error, UnicodeDecodeError) else ""
         return unreadable_answer(reply, charset, f"{error}{cure}")
-    if opaque and (reply.status >= 300 or media_type == "text/html"):
+    if opaque and (reply.status >= 300 or (media_type == "text/html" and "<" in value)):
         return unreadable_answer(reply, charset, "it is a web page; take fields from it with 'response.select'")
     answer = answer_of(reply, value)
     answer.opaque = opaque
@@ -36,7 +38,7 @@ def read_reply(reply: Reply, charset: str | None) -> Answer:
 def _value(body: bytes, media_type: str, *charsets: str | None) -> tuple[Json, bool]:
     """The value, and whether it is opaque."""
     if is_json_type(media_type):
-        return read_json(to_utf8(body, *charsets)), False
+        return _json(to_utf8(body, *charsets)), False
     if media_type in _LINES_OF_JSON:
         return [read_json(line) for line in to_utf8(body, *charsets).splitlines() if line.strip()], False
     if media_type == FORM_TYPE:
@@ -53,9 +55,20 @@ def _value(body: bytes, media_type: str, *charsets: str | None) -> tuple[Json, b
         try:
             utf8 = to_utf8(body, *charsets)
             if utf8.lstrip(bytes(range(33)))[:1] in (b"{", b"["):
-                return read_json(utf8), False
+                return _json(utf8), False
         except ValueError:
             pass
     if is_text:
         return body.decode(codec_of(body, *charsets)), True
     return {"media_type": media_type or "application/octet-stream", "base64": b64encode(body).decode()}, True
+
+
+def _json(utf8: bytes) -> Json:
+    """JavaScript and Java cut text in the middle of an emoji, and half of one is not worth the whole reply."""
+    try:
+        return read_json(utf8)
+    except ValueError:
+        mended = _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], utf8)
+        if mended == utf8:
+            raise
+        return read_json(mended)

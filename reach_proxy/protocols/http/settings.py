@@ -21,7 +21,7 @@ class OverHttp(TargetSettings):
     """The keys of every target that is reached over HTTP."""
 
     headers: dict[str, str] = Field(default_factory=dict)
-    """Sent with every request."""
+    """Sent with every request. `Host` names a virtual host."""
     proxy: Annotated[str, AfterValidator(_proxy_url)] | None = None
     """An outbound proxy, as `http://[NAME:PASSWORD@]HOST:PORT`. No environment variable is consulted."""
     idle_timeout_ms: Milliseconds = 3_600_000

@@ -12,11 +12,13 @@ from functools import cache, partial
 
 from aiohttp import ClientError, EofStream, StreamReader
 from aiohttp.http import HttpProcessingError, StreamWriter
+from multidict import CIMultiDict
 from yarl import URL
 
 from reach_proxy.call import Attempt, Failure, HttpRequest, Reply, collect
 from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.compression import decompress, is_compressed
+from reach_proxy.mapping.forms import with_query
 from reach_proxy.protocols.base import Context
 from reach_proxy.protocols.http.pool import Connection, Pool
 from reach_proxy.protocols.http.settings import OverHttp
@@ -33,14 +35,13 @@ def full_target(endpoint: Endpoint, target: str) -> str:
         return target if target[:1] == "/" else "/" + target
     path, mark, query = target.partition("?")
     path = url.raw_path.rstrip("/") + path if path else url.raw_path
-    if url.raw_query_string:
-        return f"{path}?{url.raw_query_string}{'&' if query else ''}{query}"
-    return path + mark + query
+    return with_query(path + mark + query, url.raw_query_string) if url.raw_query_string else path + mark + query
 
 
 class Transport:
     def __init__(self, name: str, settings: OverHttp, context: Context) -> None:
         self._name = name
+        self._host = CIMultiDict(settings.headers).get("Host")
         self._idle_timeout = settings.idle_timeout_ms / 1000
         self.reply_limit = context.limits.reply_bytes
         tls = cache(partial(tls_context, settings.tls, context.files))
@@ -114,6 +115,7 @@ class Transport:
                 self.pool.drop_idle(endpoint.key)
             what = "did not answer in HTTP" if isinstance(error, HttpProcessingError) else "hung up without an answer"
             raise Failure("upstream_failed", f"{self._name} {what}. Try again later.") from error
+        reply.idle_seconds = self._idle_timeout
         reply.on_close.append(lambda: self._release(endpoint, connection, upload, reusable=payload.at_eof()))
         return reply
 
@@ -130,7 +132,7 @@ class Transport:
                 **PARSER_LIMITS,
             )
         headers, target = request.headers, full_target(endpoint, request.target)
-        headers["Host"] = endpoint.authority
+        headers["Host"] = self._host or endpoint.authority
         if self.pool.proxy and endpoint.url.scheme == "http":
             target = f"http://{endpoint.authority}{target}"
             headers.update(self.pool.proxy_headers)
