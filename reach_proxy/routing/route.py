@@ -100,7 +100,7 @@ class Route:
     @cached_property
     def input_schema(self) -> JsonObject:
         """What a model is shown: the schema without the params that are bound."""
-        schema = self.schema.schema if self.schema else {"type": "object", "additionalProperties": True}
+        schema: JsonObject = self.schema.schema if self.schema else {"type": "object", "additionalProperties": True}
         properties = {name: each for name, each in schema.get("properties", {}).items() if name not in self.bindings}
         required = [name for name in schema.get("required", ()) if name not in self.bindings]
         shown = {key: value for key, value in schema.items() if key != "required"} | {"properties": properties}
