@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import math
-import ssl
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from typing import ClassVar
@@ -13,7 +12,9 @@ import aiohttp
 from yarl import URL
 
 from reach_proxy.config.discovery import RegistrySettings
+from reach_proxy.config.files import Files
 from reach_proxy.config.problems import Mistake
+from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery.listing import Instance, Listing, RegistryError
 
 WATCH_SECONDS = 20
@@ -35,7 +36,10 @@ class Registry(Listing):
         self.absence = f"{self.product} lists no healthy instance of {service_name}{tagged}"
         scheme = settings.scheme or ("https" if settings.tls else "http")
         self._servers = [self._url(address, scheme) for address in settings.addresses]
-        self._tls = _tls_context(settings)
+        try:
+            self._tls = tls_context(settings.tls, Files())
+        except Mistake as mistake:
+            raise Mistake(f"{self.product}'s {mistake}", "discovery") from mistake
         self._had_instances = False
         self._doubted_until = -math.inf
 
@@ -86,15 +90,3 @@ def _cause(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientSSLError):
         return "could not be reached over TLS; check its certificate and 'tls.ca'"
     return "could not be reached" if isinstance(error, (aiohttp.ClientError, OSError)) else "sent an unreadable answer"
-
-
-def _tls_context(settings: RegistrySettings) -> ssl.SSLContext | bool:
-    if settings.tls is None:
-        return True
-    try:
-        context = ssl.create_default_context(cafile=settings.tls.ca)
-        if settings.tls.cert:
-            context.load_cert_chain(settings.tls.cert, settings.tls.key, password=lambda: b"")
-    except ssl.SSLError as error:
-        raise Mistake(f"the registry's 'tls' files are not usable PEM ({error.reason})", "discovery") from error
-    return context

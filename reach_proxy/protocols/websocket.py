@@ -19,6 +19,7 @@ from reach_proxy.config.fields import JsonValue, Many, Model
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.config.targets import TargetSettings
+from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.mask import is_credential
 from reach_proxy.mapping.response import Answer
@@ -27,7 +28,6 @@ from reach_proxy.protocols.base import Context, Exchange, Protocol, Ticket
 from reach_proxy.protocols.connections import Awaited, Connection, Shared, hung_up
 from reach_proxy.protocols.http.base import check_headers
 from reach_proxy.protocols.payloads import SHOWN_CHARACTERS, Payload
-from reach_proxy.protocols.tls import tls_context
 from reach_proxy.values import LARGE, JsonObject, as_text, encode, shorten
 
 HEARTBEAT_SECONDS = 20

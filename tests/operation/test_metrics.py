@@ -59,6 +59,7 @@ def test_the_state_of_targets_shows(busy):
     assert (busy("reach_breakers_open", target="bad"), busy("reach_breakers_open", target="good")) == (1, 0)
     assert busy("reach_discovery_endpoints", target="bad") == 1
     assert busy("reach_cache_bytes") > 0
+    assert busy("reach_tasks") > 0
     days = {kind: busy("reach_certificate_remaining_seconds", kind=kind) / DAY for kind in ("client", "server", "ca")}
     assert (round(days["client"]), round(days["server"])) == (3, 20)
     assert days["ca"] > 3650

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 _BOUNDS = [*(str(bound / 1000) for bound in BUCKETS_MS), "+Inf"]
 
 
-def page(service: Service, cache_bytes: int) -> bytes:
+def page(service: Service, cache_bytes: int, tasks: int) -> bytes:
+    """The last two can be read only on the event loop."""
     registry, targets = CollectorRegistry(), list(service.pipeline.table.targets.values())
     ProcessCollector(registry=registry)
-    registry.register(
-        _Collected(chain(_of_calls(service.metrics), _of_targets(targets), _of_process(service, cache_bytes)))
-    )
+    families = chain(_of_calls(service.metrics), _of_targets(targets), _of_process(service, cache_bytes, tasks))
+    registry.register(_Collected(families))
     return generate_latest(registry)
 
 
@@ -96,10 +96,11 @@ def _open_breakers(target: Target) -> int:
     return sum(health.is_open and health.endpoint.key in current for health in target.balancer.healths)
 
 
-def _of_process(service: Service, cache_bytes: int) -> Iterator[Metric]:
+def _of_process(service: Service, cache_bytes: int, tasks: int) -> Iterator[Metric]:
     pipeline, reloader = service.pipeline, service.reloader
     yield _family("build_info", "The gateway's version.", "version", {(__version__,): 1})
     yield _family("calls_in_flight", "Calls and streams that are running.", "", len(pipeline.recorder.live))
+    yield _family("tasks", "Tasks on the event loop.", "", tasks)
     yield _family("cache_bytes", "The size of the cached answers.", "", cache_bytes)
     yield _family("audit_lost_records_total", "Records that never reached the audit trail.", "", pipeline.trail.lost)
     yield _family("routes", "Routes that are being served.", "", len(pipeline.table.routes))

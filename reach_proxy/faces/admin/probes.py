@@ -26,13 +26,15 @@ def routes(service: Service) -> list[web.RouteDef]:
     async def metrics(_: web.Request) -> web.Response:
         async with one_at_a_time:
             service.pipeline.recorder.flush()
-            page = await asyncio.to_thread(_metrics_page, service, service.pipeline.cache.size)
+            page = await asyncio.to_thread(
+                _metrics_page, service, service.pipeline.cache.size, len(asyncio.all_tasks())
+            )
         return web.Response(body=page, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     return [web.get("/health", health), web.get("/ready", ready), web.get("/metrics", metrics)]
 
 
-def _metrics_page(service: Service, cache_bytes: int) -> bytes:
+def _metrics_page(service: Service, cache_bytes: int, tasks: int) -> bytes:
     from reach_proxy.faces.admin.metrics import page
 
-    return page(service, cache_bytes)
+    return page(service, cache_bytes, tasks)

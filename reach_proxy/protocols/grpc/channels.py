@@ -16,11 +16,11 @@ import grpc
 from reach_proxy import __version__
 from reach_proxy.call import Attempt
 from reach_proxy.config.problems import Mistake
+from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
 from reach_proxy.protocols.base import Context
 from reach_proxy.protocols.connections import Connection, Shared
 from reach_proxy.protocols.grpc.settings import GrpcSettings
-from reach_proxy.protocols.tls import tls_context
 
 Metadata = tuple[tuple[str, str], ...]
 

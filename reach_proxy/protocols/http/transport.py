@@ -16,6 +16,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from reach_proxy.call import Attempt, Failure, HttpRequest, Reply, collect
+from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.compression import decompress, is_compressed
 from reach_proxy.mapping.forms import with_query
@@ -23,7 +24,6 @@ from reach_proxy.protocols.base import Context
 from reach_proxy.protocols.http.pool import Connection, Pool
 from reach_proxy.protocols.http.settings import OverHttp
 from reach_proxy.protocols.http.wire import BUFFER_BYTES, PARSER_LIMITS, head, take_over
-from reach_proxy.protocols.tls import tls_context
 
 _BROKEN = (ClientError, HttpProcessingError, EofStream, OSError)
 

@@ -15,6 +15,7 @@ from reach_proxy.config.fields import JsonValue, Model
 from reach_proxy.config.problems import Mistake, require_extra
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.config.targets import TargetSettings
+from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.mask import HIDDEN, is_credential
 from reach_proxy.mapping.response import Answer
@@ -26,7 +27,6 @@ from reach_proxy.protocols.http.base import check_headers, header_value, verdict
 from reach_proxy.protocols.http.translate import encode_json
 from reach_proxy.protocols.nats.messages import Login, Message
 from reach_proxy.protocols.payloads import SHOWN_CHARACTERS, Payload
-from reach_proxy.protocols.tls import tls_context
 from reach_proxy.values import Json, JsonObject, TooDeep, as_text, shorten
 
 if TYPE_CHECKING:

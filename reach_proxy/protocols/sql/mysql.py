@@ -17,13 +17,13 @@ from yarl import URL
 
 from reach_proxy.call import Attempt
 from reach_proxy.config.problems import Mistake
+from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
 from reach_proxy.protocols.base import Context
 from reach_proxy.protocols.sql.cells import JsonText
 from reach_proxy.protocols.sql.driver import Account, Driver, Query, Refused, Rows, Session
 from reach_proxy.protocols.sql.settings import SqlSettings
 from reach_proxy.protocols.sql.statement import Slot
-from reach_proxy.protocols.tls import tls_context
 from reach_proxy.values import Json, as_text
 
 _DECODERS: dict[int, Callable[[Any], Any]] = {

@@ -12,13 +12,13 @@ from asyncpg.prepared_stmt import PreparedStatement
 from cachetools import LRUCache
 
 from reach_proxy.call import Attempt, Failure
+from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
 from reach_proxy.protocols.base import Context
 from reach_proxy.protocols.sql.driver import Account, Driver, Outdated, Query, Refused, Rows, Session
 from reach_proxy.protocols.sql.postgresql_types import CODECS, Arguments
 from reach_proxy.protocols.sql.settings import SqlSettings
 from reach_proxy.protocols.sql.statement import Slot
-from reach_proxy.protocols.tls import tls_context
 from reach_proxy.values import Json
 
 _BATCH = 100

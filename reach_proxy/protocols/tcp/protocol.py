@@ -10,6 +10,7 @@ from yarl import URL
 from reach_proxy.call import Attempt, Call, Failure
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.routes import RouteSettings
+from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.text import codec_named
@@ -19,7 +20,6 @@ from reach_proxy.protocols.payloads import SHOWN_CHARACTERS
 from reach_proxy.protocols.tcp.framing import Framing, framing_of
 from reach_proxy.protocols.tcp.layout import Reader, Writer
 from reach_proxy.protocols.tcp.settings import TcpRequest, TcpSettings
-from reach_proxy.protocols.tls import tls_context
 from reach_proxy.values import JsonObject, shorten
 
 
