@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -57,4 +58,6 @@ def _reach(
 
 
 def main() -> None:
+    # Looking for plug-ins reads the metadata of every installed package, and none should see our secrets.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     _app(prog_name="reach")

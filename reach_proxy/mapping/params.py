@@ -7,8 +7,6 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NoReturn
 
-import jsonschema_rs
-
 from reach_proxy.call import Failure
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.tree import suggest
@@ -76,7 +74,9 @@ class ParamSchema:
 
     @cached_property
     def _validator(self) -> Any:
-        return jsonschema_rs.Draft202012Validator(self.schema, validate_formats=self._written, retriever=_no_fetching)
+        from jsonschema_rs import Draft202012Validator
+
+        return Draft202012Validator(self.schema, validate_formats=self._written, retriever=_no_fetching)
 
     @property
     def names(self) -> list[str] | None:

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from reach_proxy.state.store import StoreError
 
+_CACHE_KIB = 256
+"""The system caches the files too, and shares that memory."""
+
 
 def open_database(path: Path, migrations: Sequence[Sequence[str]], *pragmas: str) -> sqlite3.Connection:
     """`migrations[n]` holds the statements that take the file from version n to n + 1. Never edit a released one."""
@@ -16,7 +19,7 @@ def open_database(path: Path, migrations: Sequence[Sequence[str]], *pragmas: str
         path.touch(mode=0o600)
     database = sqlite3.connect(path, timeout=5, isolation_level=None, check_same_thread=False)
     try:
-        for pragma in (*pragmas, "journal_mode = WAL"):
+        for pragma in (*pragmas, "journal_mode = WAL", f"cache_size = -{_CACHE_KIB}"):
             database.execute(f"PRAGMA {pragma}")
         if _version(database) != len(migrations):
             database.execute("BEGIN IMMEDIATE")
