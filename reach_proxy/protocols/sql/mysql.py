@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 import re
 from collections.abc import Awaitable, Callable, Iterator
@@ -33,6 +34,7 @@ _DECODERS: dict[int, Callable[[Any], Any]] = {
     FIELD_TYPE.BIT: lambda bits: int.from_bytes(bits) if isinstance(bits, bytes) else bits,
     FIELD_TYPE.JSON: JsonText,
 }
+_ROWS_BETWEEN_PAUSES = 500
 _TIMED_OUT = (1969, 3024)
 _TRY_LATER = (1040, 1203, 1205, 1213, 1226, 3572)
 """Too many connections, locks and deadlocks."""
@@ -132,6 +134,9 @@ class _Session(Session):
                 while (row := await result._read_rowdata_packet_unbuffered()) is not None:
                     if not rows.add(row):
                         return
+                    if len(rows.values) % _ROWS_BETWEEN_PAUSES == 0:
+                        # Rows that have already arrived are read without giving other calls a turn.
+                        await asyncio.sleep(0)
                 rows.changed = None if query.is_read else len(rows.values)
             await self._skip_results()
             await (connection.rollback() if query.is_read else connection.commit())
