@@ -28,7 +28,7 @@ _LEAST_SCORE = 0.01
 
 
 class Language:
-    """Built for each table, off the event loop, when the first plain-language request or search arrives."""
+    """Built for each table, off the event loop."""
 
     def __init__(self, routes: Sequence[Route], settings: Settings, store: Store) -> None:
         self.experience = Experience(store)
@@ -40,6 +40,10 @@ class Language:
         self._sessions = Sessions(store, settings.ask.session_ttl_ms / 1000)
         self._model = Model(settings.model) if settings.model else None
         self._scopes: dict[str, dict[Card, None]] = {}
+
+    def start(self) -> None:
+        """Called on the event loop. An encoder goes on to load in the background."""
+        self._ranker.start()
 
     async def rank(self, call: Call, text: str, limit: int) -> list[Route]:
         """The best routes within the caller's scopes. Those that have nothing in common with the text are left out."""

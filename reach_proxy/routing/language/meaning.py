@@ -60,10 +60,14 @@ class Meaning:
         by_meaning = np.maximum(cosines - self._unrelated, 0) / (1 - self._unrelated)
         return list(map(float, words_weight * np.array(by_words) + weight * by_meaning))
 
-    async def _cosines(self, text: str) -> Vectors:
+    def start(self) -> asyncio.Task[Vectors | None]:
+        """Loads once, or again some time after a failure."""
         if self._loading is None or 0 < self._retry_at < time.monotonic():
             self._loading, self._retry_at = asyncio.create_task(self._load()), 0
-        centroids = await asyncio.shield(self._loading)
+        return self._loading
+
+    async def _cosines(self, text: str) -> Vectors:
+        centroids = await asyncio.shield(self.start())
         if centroids is None:
             raise NoAnswer("it could not be loaded")
         if not self._reads(text):

@@ -43,6 +43,10 @@ class Ranker:
 
             self._meaning = meaning.Meaning(cards, settings.encoder)
 
+    def start(self) -> None:
+        if self._meaning:
+            self._meaning.start()
+
     async def scores(self, call: Call, reading: Reading, today: date) -> dict[Card, float]:
         similarities = self._index.scores(terms_of(reading.affirmed))
         self._discount_empty_match(similarities, reading)
