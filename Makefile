@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint servers bench reference
+.PHONY: demo test lint servers bench soak fuzz reference
 
 demo: .venv/installed
 	@$(BIN)/reach demo
@@ -20,6 +20,9 @@ servers:
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/installed-dev
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 reference: .venv/installed-dev
 	$(BIN)/python scripts/write-reference > docs/reference.md

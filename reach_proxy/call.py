@@ -252,6 +252,11 @@ class Call:
         """The bytes that it arrived in."""
         return len(self.origin.body) if self.origin else 0
 
+    @property
+    def is_rehearsal(self) -> bool:
+        """A probe that only shows what would be sent."""
+        return self.probe == "nothing" or (self.probe == "reads" and self.effect != "read")
+
     def note(self, stage: str, reason: str) -> None:
         """Adds a step to the trace. A reason never quotes a param's value."""
         self.steps.append((stage, time.perf_counter(), reason))

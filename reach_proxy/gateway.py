@@ -39,6 +39,8 @@ _log = logging.getLogger(__name__)
 
 
 class Pipeline:
+    """Holds the current table, and all that outlives a reload. `_stages` is the path; `handle` goes round it."""
+
     def __init__(self, table: Table, store: Store | None = None) -> None:
         self.table = table
         self.store = store or open_store(table.settings)
@@ -63,34 +65,35 @@ class Pipeline:
         return Jobs(self.store, self.holds)
 
     async def _stages(self, call: Call, table: Table) -> Result:
+        settings = table.settings
+
         agent = await table.agents.identify(call, self.store)
-        if call.refusal:
-            raise call.refusal
         route = await table.router.choose(call) or await self._understand(call, table)
         check_scope(agent, route)
         call.start_budget()
-        await clean_params(call, route, table.settings.limits.request_bytes)
+
+        await clean_params(call, route, settings.limits.request_bytes)
         await table.router.check_claims(call, route)
         check_allow(call, route)
         if call.text is not None and call.effect != "read":
             raise propose(call, route)
-        if call.probe == "nothing" or (call.probe == "reads" and call.effect != "read"):
+        if call.is_rehearsal:
             return rehearse(call)
-        await self._rates.admit(call, agent, route)
-        if table.settings.alerts:
-            await self.alerts.admit(call, table.settings)
 
-        approval = table.settings.approval if needs_approval(call, route) else None
+        await self._rates.admit(call, agent, route)
+        if settings.alerts:
+            await self.alerts.admit(call, settings)
+
+        approval = settings.approval if needs_approval(call, route) else None
         if approval or call.effect == "write":
             result = await self.ledger.once(call, route, approval, self._fetch)
         else:
-            result = await self._fetch(call)
+            result = await self._fetch(call, route)
         return await self.jobs.follow(call, result, table.router) if route.settings.poll else result
 
-    def _fetch(self, call: Call) -> Awaitable[Result]:
-        assert call.route is not None
-        send = self.jobs.start if call.route.settings.poll else deliver
-        return self.cache.through(call, call.route, send) if call.route.settings.cache else send(call)
+    def _fetch(self, call: Call, route: Route) -> Awaitable[Result]:
+        send = self.jobs.start if route.settings.poll else deliver
+        return self.cache.through(call, route, send) if route.settings.cache else send(call)
 
     async def _understand(self, call: Call, table: Table) -> Route:
         await text_in(call, table.settings.limits.request_bytes)
@@ -153,13 +156,10 @@ class Pipeline:
     async def identify(self, call: Call) -> Agent:
         """For requests that are not calls, such as listing tools. A refusal goes on the record."""
         try:
-            agent = await self.table.agents.identify(call, self.store)
-            if call.refusal:
-                raise call.refusal
+            return await self.table.agents.identify(call, self.store)
         except Failure as failure:
             self.recorder.closed(call, Result.of(failure))
             raise
-        return agent
 
     async def routes_for(self, call: Call, query: str | None = None, limit: int | None = None) -> list[Route]:
         """The routes in an identified caller's scopes: all in order, or the best for `query`."""

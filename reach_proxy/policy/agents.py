@@ -80,6 +80,8 @@ class Agents:
             call.user = None
             raise Failure("forbidden", f"The agent {agent.name} may not name a user. Leave out X-AR-User.")
         call.note("identify", agent.name)
+        if call.refusal:
+            raise call.refusal
         return agent
 
     def _in_process(self, call: Call) -> Agent:

@@ -22,7 +22,7 @@ from reach_proxy.routing.route import Route
 from reach_proxy.state import Store, StoreError
 from reach_proxy.values import encode
 
-Deliver = Callable[[Call], Awaitable[Result]]
+Deliver = Callable[[Call, Route], Awaitable[Result]]
 
 LONGEST_WRITE_SECONDS = 600
 """The budget of a passed-through write that has none. It outlives its caller, so something else has to end it."""
@@ -96,7 +96,7 @@ class Ledger:
             return claim
         call.note("record", "on record before it is sent")
         try:
-            result = await deliver(call)
+            result = await deliver(call, route)
         except Failure as failure:
             result = Result.of(failure)
         try:
