@@ -228,6 +228,8 @@ class Call:
     id: str = field(default_factory=lambda: f"{time.time_ns() >> 20:011x}{random.getrandbits(52):013x}")
     received_at: float = field(default_factory=time.time)
     started: float = field(default_factory=time.perf_counter)
+    excused: float = 0
+    """Seconds spent waiting for the index of routes to be built. They count only against the caller's own timeout."""
     agent: Agent | None = None
     route: Route | None = None
     plan: Plan = field(init=False)
@@ -271,9 +273,8 @@ class Call:
         """`afresh` gives back the time spent waiting for a person, as far as the caller's own timeout allows."""
         elapsed = time.perf_counter() - self.started
         allowed = math.inf if self.timeout_ms is None else self.timeout_ms / 1000
-        if afresh:
-            allowed, elapsed = allowed - elapsed, 0
-        self.budget = Budget(min(self.plan.budget, allowed), elapsed)
+        excused = elapsed if afresh else self.excused
+        self.budget = Budget(min(self.plan.budget, allowed - excused), elapsed - excused)
 
 
 @dataclass(slots=True, eq=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
@@ -97,7 +98,10 @@ class Pipeline:
 
     async def _understand(self, call: Call, table: Table) -> Route:
         await text_in(call, table.settings.limits.request_bytes)
-        await (await table.language(self.store)).understand(call)
+        began = time.perf_counter()
+        language = await table.language(self.store)
+        call.excused = time.perf_counter() - began
+        await language.understand(call)
         route = await table.router.choose(call)
         assert route is not None
         return route

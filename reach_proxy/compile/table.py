@@ -39,23 +39,36 @@ class Table:
     overrides: Mapping[str, Any]
     _language: asyncio.Future[Language] | None = field(default=None, init=False)
 
-    async def language(self, store: Store) -> Language:
+    def prepare_language(self, store: Store, previous: Table | None = None) -> None:
+        """Starts to build it in the background if the configuration expects requests in words, or they have come."""
+        is_configured = any(route.settings.match.keywords or route.settings.match.examples for route in self.routes)
+        if is_configured or self.settings.encoder or (previous and previous._language):
+            self.language(store)
+
+    def language(self, store: Store) -> asyncio.Future[Language]:
         """Built on first use, so that a gateway which is never asked in words never imports it."""
         if self._language is None:
-            self._language = asyncio.ensure_future(asyncio.to_thread(self._build_language, store))
-        return self._language.result() if self._language.done() else await asyncio.shield(self._language)
+            self._language = asyncio.create_task(self._start_language(store))
+        return asyncio.shield(self._language)
 
-    def _build_language(self, store: Store) -> Language:
-        from reach_proxy.routing.language import Language
+    async def _start_language(self, store: Store) -> Language:
+        def build() -> Language:
+            from reach_proxy.routing.language import Language
 
-        return Language(self.routes, self.settings, store)
+            return Language(self.routes, self.settings, store)
+
+        language = await asyncio.to_thread(build)
+        language.start()
+        return language
 
     async def close(self, keep: Table | None = None) -> None:
         for name, target in self.targets.items():
             if keep is None or keep.targets.get(name) is not target:
                 await target.close()
-        if self._language and self._language.done() and not self._language.exception():
-            await self._language.result().close()
+        if self._language:
+            await asyncio.wait([self._language])
+            if not self._language.exception():
+                await self._language.result().close()
 
 
 def compile_table(source: Source, overrides: Mapping[str, Any] | None = None, previous: Table | None = None) -> Table:

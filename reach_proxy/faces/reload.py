@@ -62,7 +62,9 @@ class Reloader:
                 self.outcomes["failed"] += 1
                 self.problems = error.problems
                 raise
+            previous = self._pipeline.table
             self._pipeline.replace_table(table)
+            self._pipeline.table.prepare_language(self._pipeline.store, previous)
             self.outcomes["ok"] += 1
             self._good, self.problems, self.loaded_at = source, [], time.time()
             self.awaiting_restart = [key for key, value in self._at_start.items() if _written(source, key) != value]

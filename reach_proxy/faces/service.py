@@ -62,6 +62,7 @@ class Service:
             if chosen or error.errno != errno.EADDRINUSE:
                 raise ConfigError([_cannot_listen(admin, "--admin-listen", error)]) from error
             _log.warning("no admin listener: %s", _cannot_listen(admin, "--admin-listen", error))
+        self.pipeline.table.prepare_language(self.pipeline.store)
         self.is_ready = True
 
     def _export_spans(self) -> None:
