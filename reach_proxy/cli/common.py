@@ -44,6 +44,8 @@ def source_of(config: Path, source: str | None = None) -> Source:
 
 def state_settings(config: Path, state_dir: Path | None) -> Settings:
     """Only where state is kept. An operator who reads it need not have the targets' secrets at hand."""
+    if not config.exists():
+        fail(f"--config {config} does not exist.")
     tree = load(config).tree
     settings = Settings.model_validate({key: tree[key] for key in ("state_dir", "redis") if tree.get(key)})
     return settings.model_copy(update={"state_dir": state_dir}) if state_dir else settings

@@ -81,7 +81,7 @@ def compile_table(source: Source, overrides: Mapping[str, Any] | None = None, pr
     is_same_world = previous and all(
         getattr(previous.settings, key) == getattr(settings, key) for key in ("discovery", "limits", "state_dir")
     )
-    discovery = previous.discovery if previous and is_same_world else None
+    discovery = previous.discovery if previous and previous.settings.discovery == settings.discovery else None
     with problems.checking(tree, "discovery", "discovery"):
         discovery = discovery or Discovery(settings.discovery)
     discovery = discovery or Discovery(Settings().discovery)

@@ -88,6 +88,14 @@ class Holds:
             if held.id == write_id and held.state == "done":
                 self.release_when_delivered(call, held, stored)
 
+    async def doubt(self, fingerprint: str, write_id: str) -> None:
+        """For a write that only started a job, whose own outcome has turned out to be unknown."""
+        if stored := await self._store.get(WRITES + fingerprint):
+            held = read_record(stored)
+            if held.id == write_id and held.state == "done":
+                doubted = replace(held, state="unknown", until=self._store.clock())
+                await self._store.compare_and_set(WRITES + fingerprint, stored, encode(doubted))
+
     def release_when_delivered(self, call: Call, record: WriteRecord, stored: bytes) -> None:
         """Once the agent has the answer, an identical call is a new write."""
 
