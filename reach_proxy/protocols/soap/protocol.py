@@ -1,144 +1,113 @@
-"""`protocol: soap`."""
+"""`protocol: soap`: a WSDL's operations, where they are, and the credentials that go inside the envelope."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pydantic import Field
 from yarl import URL
 
-from reach_proxy.call import Call, Failure, HttpRequest, Reply
-from reach_proxy.config.fields import FilePath, JsonValue, Location
+from reach_proxy.call import Call
 from reach_proxy.config.problems import Mistake, under
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.config.tree import suggest
-from reach_proxy.mapping.params import ParamSchema
-from reach_proxy.mapping.response import Answer
-from reach_proxy.mapping.template import Template
-from reach_proxy.mapping.text import parse_content_type
-from reach_proxy.protocols.base import Context, Exchange, Operation, Ticket
-from reach_proxy.protocols.http.base import ExchangeOverHttp, ProtocolOverHttp, answer_of, unreadable_answer
-from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
-from reach_proxy.protocols.soap.envelope import body_of, fault_in, write_envelope
-from reach_proxy.protocols.soap.wsdl import BoundOperation, Wsdl
-from reach_proxy.protocols.xml import model
-from reach_proxy.protocols.xml.document import Element, parse_message, resolve
-from reach_proxy.protocols.xml.json_schema import schema_of
-from reach_proxy.protocols.xml.reader import read
+from reach_proxy.mapping.mask import credentials_in
+from reach_proxy.protocols.base import Context, Exchange, Operation
+from reach_proxy.protocols.documents import Fetcher
+from reach_proxy.protocols.http.base import ProtocolOverHttp
+from reach_proxy.protocols.soap.body import Body
+from reach_proxy.protocols.soap.exchange import SoapCall
+from reach_proxy.protocols.soap.headers import ADDRESSING, addressing_of
+from reach_proxy.protocols.soap.security import Security
+from reach_proxy.protocols.soap.settings import SoapAuth, SoapRequest, SoapSettings
+from reach_proxy.protocols.soap.wsdl import Port, Wsdl
 from reach_proxy.protocols.xml.sources import Documents
-from reach_proxy.protocols.xml.untyped import read_untyped
-from reach_proxy.protocols.xml.writer import Writer
-from reach_proxy.protocols.xml.xsd import Undefined
-from reach_proxy.values import JsonObject
-
-
-class SoapSettings(OverHttp):
-    """A SOAP service. `address`, if given, replaces the WSDL's."""
-
-    wsdl: Location
-    """The service's description."""
-    catalog: dict[str, FilePath] = Field(default_factory=dict)
-    """Files that stand in for the locations that the WSDL imports."""
-
-
-class SoapRequest(RequestOverHttp):
-    """A call of one operation."""
-
-    operation: str
-    """Its name in the WSDL."""
-    body: JsonValue = None
-    """A template of its content, or one JMESPath string over the params. Default: the params."""
+from reach_proxy.protocols.xml.xsd import Schemas
 
 
 class Soap(ProtocolOverHttp[SoapSettings, SoapRequest]):
     Settings = SoapSettings
     Request = SoapRequest
+    auth_kinds = ProtocolOverHttp.auth_kinds | {"wsse"}
 
     def __init__(self, name: str, settings: SoapSettings, context: Context) -> None:
         super().__init__(name, settings, context)
+        fetcher = Fetcher(settings, context)
         with under("wsdl"):
-            self.wsdl = Wsdl(settings.wsdl, Documents(context, settings.catalog))
+            self._wsdl = Wsdl(settings.wsdl, Documents(fetcher.read, settings.catalog))
+        self.schemas = Schemas(self._wsdl.index)
+        self._operations = self._wsdl.operations(self._wsdl.ports(settings.service, settings.port))
+        ports = dict.fromkeys(each.port for each in self._operations.values())
+        self._addressing = {port: addressing_of(self._wsdl, port) for port in ports}
+        self._urls = {} if settings.address else self._urls_on_first_host(list(ports))
+        if not self._operations:
+            raise Mistake("; ".join(["the WSDL has no operation to call", *self._wsdl.problems[:3]]), "wsdl")
+        self.warnings += [*fetcher.warnings, *self._wsdl.problems]
+        self._security = self._security_of(settings.auth, "auth")
+        self._security_by_agent = {
+            agent: self._security_of(auth, "auth_by_agent", agent) for agent, auth in settings.auth_by_agent.items()
+        }
+
+    def _urls_on_first_host(self, ports: list[Port]) -> dict[Port, URL]:
+        """A target is one host, so the operations of a port elsewhere are left out."""
+        urls = {}
+        for port in ports:
+            try:
+                urls[port] = self.parse_address(port.address if port.address and "://" in port.address else "")
+            except Mistake:
+                continue
+        first = next(iter(urls.values()), URL())
+        for port in [port for port, url in urls.items() if url.origin() != first.origin()]:
+            self._wsdl.problems.append(f"the port {port.name} is on another host; give it a target of its own")
+            self._operations = {name: each for name, each in self._operations.items() if each.port is not port}
+            del urls[port]
+        return {port: urls.get(port, first) for port in ports} if urls else {}
+
+    def _security_of(self, auth: SoapAuth | None, *keys: str) -> Security | None:
+        with under(*keys, "wsse"):
+            return Security(auth.wsse, self.context.files) if auth and auth.wsse else None
+
+    def security_for(self, call: Call) -> Security | None:
+        return self._security_by_agent.get(call.agent.name, self._security) if call.agent else self._security
+
+    def addressing_at(self, port: Port) -> str | None:
+        if self.settings.addressing is None:
+            return self._addressing[port]
+        return (self._addressing[port] or ADDRESSING) if self.settings.addressing else None
 
     def addresses(self) -> Sequence[URL]:
-        if self.settings.address or not self.wsdl.address:
-            return super().addresses()
-        return [self.parse_address(self.wsdl.address)]
+        if urls := set(self._urls.values()):
+            return [urls.pop() if len(urls) == 1 else urls.pop().origin()]
+        if not self.settings.address and self.settings.discovery == "static":
+            raise Mistake("the WSDL gives no HTTP address for the service, so 'address' is required")
+        return super().addresses()
+
+    def url_of(self, port: Port) -> URL:
+        return self._urls.get(port) or next(iter(self.addresses()), URL(port.address or ""))
+
+    def path_of(self, port: Port) -> str | None:
+        """Set where the ports differ in their paths, and the target's address is only their host."""
+        return self._urls[port].raw_path_qs if len(set(self._urls.values())) > 1 else None
+
+    def secrets(self) -> Sequence[str]:
+        securities = filter(None, (self._security, *self._security_by_agent.values()))
+        in_headers = credentials_in(self.settings.soap_headers)
+        return [*super().secrets(), *in_headers, *(text for each in securities for text in each.secrets())]
 
     def operations(self) -> Mapping[str, Operation]:
-        return {name: Operation(name, each.description) for name, each in self.wsdl.operations.items()}
+        return {name: Operation(name, each.description) for name, each in self._operations.items()}
+
+    def inspect(self) -> Iterator[str]:
+        for name, operation in self._operations.items():
+            known = len(self.schemas.problems)
+            for side in filter(None, (operation.input, operation.output)):
+                Body(operation, side, self.schemas)
+            for problem in dict.fromkeys(self.schemas.problems[known:]):
+                yield f"in the operation {name}, {problem}, so any content is taken in its place"
 
     def compile(self, request: SoapRequest, route: RouteSettings) -> Exchange[Any, Any]:
-        if request.operation not in self.wsdl.operations:
-            hint = suggest(request.operation, self.wsdl.operations)
-            raise Mistake(f"the WSDL has no operation {request.operation!r}{hint}", "operation")
-        return SoapCall(self, request, self.wsdl.operations[request.operation])
-
-
-class SoapCall(ExchangeOverHttp):
-    def __init__(self, protocol: Soap, request: SoapRequest, operation: BoundOperation) -> None:
-        super().__init__(protocol, request)
-        self._schemas = protocol.wsdl.schemas
-        self._operation = operation
-        self._body = None if request.body is None else Template.of_body(request.body, "body")
-        self.names |= self._body.names if self._body else set()
-        charset = self.charset or "utf-8"
-        self._declaration = f'<?xml version="1.0" encoding="{charset}"?>'
-        if operation.version == "1.1":
-            self._content_type = f"text/xml; charset={charset}"
-            self.fixed_headers.setdefault("SOAPAction", f'"{operation.action}"')
-        else:
-            self._content_type = f'application/soap+xml; charset={charset}; action="{operation.action}"'
-
-    def _element(self, parts: list[Element]) -> model.Field | None:
-        try:
-            return self._schemas.element(resolve(parts[0].get("element", ""), parts[0])) if parts else None
-        except Undefined as error:
-            raise Failure("internal", f"The WSDL's operation {self._operation.name} is broken: {error}.") from error
-
-    @cached_property
-    def _input(self) -> model.Field | None:
-        return self._element(self._operation.input)
-
-    @cached_property
-    def _output(self) -> model.Field | None:
-        return self._element(self._operation.output)
-
-    @cached_property
-    def _params(self) -> ParamSchema:
-        type_ = self._input.type if self._input else model.Complex(None)
-        return ParamSchema(
-            schema_of(type_ if isinstance(type_, model.Complex) else model.Complex(None, text=type_)), written=False
-        )
-
-    def input_schema(self) -> JsonObject | None:
-        return None if self._body else self._params.schema
-
-    def build(self, params: JsonObject, call: Call, ticket: Ticket) -> HttpRequest:
-        content = self._params.clean(
-            self._body.fill(params) if self._body else params, reject_unknown=bool(self._body)
-        ).checked()
-        writer, body = Writer(), ""
-        if root := self._input:
-            body = writer.element(
-                root.tag, root.type, content.get(model.VALUE) if isinstance(root.type, model.Simple) else content
-            )
-        document = self._declaration + write_envelope(writer, self._operation.version, body)
-        return self.request(
-            "POST", params, call, ticket, document.encode(self.codec, "xmlcharrefreplace"), self._content_type
-        )
-
-    def read(self, raw: Reply) -> Answer:
-        try:
-            body = body_of(
-                parse_message(raw.body, self.charset, parse_content_type(raw.headers.get("Content-Type", ""))[1])
-            )
-        except ValueError as error:
-            return unreadable_answer(raw, self.charset, str(error))
-        if fault := fault_in(body):
-            return Answer(fault, raw.status, raw.headers, "rejected", f"{fault['message']} ({fault['code']})")
-        if not len(body):
-            return answer_of(raw, {})
-        value = read(body[0], self._output.type) if self._output else read_untyped(body[0])
-        return answer_of(raw, value if isinstance(value, dict) else {model.VALUE: value})
+        if request.operation not in self._operations:
+            hint = suggest(request.operation, self._operations)
+            reasons = (each for each in self._wsdl.problems if f" {request.operation} is left out" in each)
+            raise Mistake(next(reasons, f"the WSDL has no operation {request.operation!r}{hint}"), "operation")
+        return SoapCall(self, request, self._operations[request.operation])

@@ -1,14 +1,23 @@
-"""The tables that a schema compiles into."""
+"""The tables that a schema compiles into, and the keys that JSON needs beyond the schema's own names."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeAlias
 
+from reach_proxy.protocols.xml.content import Particle
+from reach_proxy.protocols.xml.document import ENC, XS, local_name
 from reach_proxy.values import Json, JsonObject
 
-VALUE, TYPE, ANY, ORDER = "value", "_type", "_any", "_order"
+if TYPE_CHECKING:
+    from reach_proxy.mapping.params import ParamSchema
+
+VALUE, TYPE, NIL, ORDER, TEXT = "value", "_type", "_nil", "_order", "_text"
+ANY, ATTRIBUTES, NAMES = "_any", "_attributes", "_names"
+RESERVED = frozenset({TYPE, NIL, ORDER, TEXT, ANY, ATTRIBUTES, NAMES})
 
 
 @dataclass(eq=False, slots=True)
@@ -17,6 +26,15 @@ class Simple:
     schema: JsonObject
     parse: Callable[[str], Json]
     """Gives the text itself when it is not of this type, so that nothing is lost."""
+    spelling: re.Pattern[str] | None = None
+    """What its text must look like, where the JSON Schema does not say."""
+    example: str = ""
+    item: Simple | None = None
+    """Set for a list."""
+    holds_names: bool = False
+    """Its words are QNames, which JSON spells `{namespace}name`."""
+    total_digits: int | None = None
+    fraction_digits: int | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -26,24 +44,20 @@ class Field:
     key: str
     tag: str
     type: Type
-    required: bool = False
-    repeats: bool = False
+    least: int = 0
+    most: float = 1
     nillable: bool = False
     description: str = ""
+    default: str | None = None
+    is_fixed: bool = False
+    parse: Callable[[str], Json] | None = field(init=False)
+    """Set when the text alone gives the value, as for nearly every leaf."""
+
+    def __post_init__(self) -> None:
+        self.parse = self.type.parse if isinstance(self.type, Simple) and not self.type.holds_names else None
 
 
-@dataclass(eq=False, slots=True)
-class Particle:
-    """The content model: a key of the type, or a group of particles."""
-
-    kind: Literal["key", "sequence", "choice"]
-    least: int
-    most: float
-    key: str = ""
-    members: list[Particle] = field(default_factory=list)
-
-
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Complex:
     name: str | None
     description: str = ""
@@ -51,33 +65,67 @@ class Complex:
     attributes: dict[str, Field] = field(default_factory=dict)
     """By tag, like `elements`."""
     elements: dict[str, Field] = field(default_factory=dict)
-    content: Particle = field(default_factory=lambda: Particle("sequence", 1, 1))
+    content: Particle = field(default_factory=Particle)
     text: Simple | None = None
-    has_wildcard: bool = False
+    mixed: bool = False
+    wildcard: str | None = None
+    """If it takes elements that it does not declare, the namespace that they have unless `_names` gives another."""
+    any_attribute: bool = False
     interleaves: bool = False
     """The keys alone do not settle the order of the elements."""
-    derived: dict[str, Complex] = field(default_factory=dict)
-    """By the value of `_type`."""
+    derived: dict[str, str] = field(default_factory=dict)
+    """The names of the types that may stand in for it, by the value of `_type`."""
+    own_params: ParamSchema | None = None
+    """Checks one object of this type, but not the objects inside it. The writer makes it on first use."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The keys that tool schemas show under another name, by that name. Made with `own_params`."""
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        return [*self.elements.values(), *self.attributes.values()]
+
+    @cached_property
+    def by_local_name(self) -> dict[str, Field]:
+        """Servers often disagree with their own schema on which elements are qualified."""
+        return {local_name(tag): each for tag, each in reversed(self.elements.items())}
 
 
-Type: TypeAlias = Simple | Complex
+@dataclass(eq=False, slots=True)
+class Array:
+    """A SOAP-encoded array. With several `dimensions` it is nested in JSON and flat in XML."""
+
+    name: str | None
+    item: Type
+    dimensions: int = 1
+    item_tag: str = "item"
 
 
-def arrange(particle: Particle, left: dict[str, int]) -> list[str]:
-    """The keys in an order that the content model allows. What does not fit stays in `left`."""
-    if particle.kind == "key":
-        count = int(min(left.get(particle.key, 0), particle.most))
-        left[particle.key] = left.get(particle.key, 0) - count
-        return [particle.key] * count
-    order: list[str] = []
-    rounds = 0
-    while rounds < particle.most:
-        members = particle.members
-        if particle.kind == "choice" and members:
-            members = [max(members, key=lambda member: len(arrange(member, dict(left))))]
-        taken = [key for member in members for key in arrange(member, left)]
-        if not taken:
-            break
-        order += taken
-        rounds += 1
-    return order
+@dataclass(frozen=True, eq=False, slots=True)
+class Open:
+    """A type whose content the schema leaves open."""
+
+    name: str | None
+    schema: JsonObject
+
+
+Type: TypeAlias = Simple | Complex | Array | Open
+
+ANY_TYPE = Open(XS + "anyType", {})
+STRUCT = Open(ENC + "Struct", {"type": "object"})
+MAP = Open("{http://xml.apache.org/xml-soap}Map", {"type": "object"})
+DATASET = Open(
+    None,
+    {
+        "type": "object",
+        "description": "A .NET DataSet: a list of rows under the name of each table.",
+        "additionalProperties": {"type": "array", "items": {"type": "object"}},
+    },
+)
+
+
+def free_key(wanted: str, taken: Container[str]) -> str:
+    key, number = wanted, 1
+    while key in taken or key in RESERVED:
+        number += 1
+        key = f"{wanted}_{number}"
+    return key

@@ -1,86 +1,187 @@
-"""JSON → XML by the tables. Strict: the value has already been held to the type's JSON Schema."""
+"""JSON → XML by the tables. Strict: each object is held to its own type, and nothing is left out unsaid."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
+from typing import TYPE_CHECKING
 
-from lxml import etree
+from reach_proxy.mapping.params import ParamSchema
+from reach_proxy.protocols.xml import dataset, encoded, wildcards
+from reach_proxy.protocols.xml.content import allows, arrange
+from reach_proxy.protocols.xml.document import XSI_NIL, XSI_TYPE, local_name
+from reach_proxy.protocols.xml.json_schema import own_schema, portable_key
+from reach_proxy.protocols.xml.markup import Markup, Unfit, escape, weave
+from reach_proxy.protocols.xml.model import (
+    ANY,
+    ATTRIBUTES,
+    DATASET,
+    MAP,
+    NIL,
+    ORDER,
+    TEXT,
+    TYPE,
+    VALUE,
+    Array,
+    Complex,
+    Field,
+    Open,
+    Simple,
+    Type,
+)
+from reach_proxy.protocols.xml.simple import spell
+from reach_proxy.values import Json, JsonObject, shorten
 
-from reach_proxy.call import Failure
-from reach_proxy.protocols.xml.document import XML_NAMESPACE, XSI, local_name, namespace_of, parse_message
-from reach_proxy.protocols.xml.model import ANY, ORDER, TYPE, VALUE, Complex, Simple, Type, arrange
-from reach_proxy.values import Json, JsonObject, as_text
+if TYPE_CHECKING:
+    from reach_proxy.protocols.xml.xsd import Schemas
 
-_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_IN_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
-_IN_ATTRIBUTE = _IN_TEXT | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
+_WORD = re.compile(r"\S+")
 
 
-class Writer:
-    """Writes one document. Every namespace gets a prefix, and all are declared on the root."""
+class Writer(Markup):
+    """Writes one document. `encoding` is the namespace of the SOAP encoding, while that is in use."""
 
-    def __init__(self) -> None:
-        self._prefixes: dict[str, str] = {}
+    def __init__(self, schemas: Schemas, encoding: str | None = None) -> None:
+        super().__init__()
+        self.schemas = schemas
+        self.encoding = encoding
 
-    def name(self, tag: str) -> str:
-        namespace = namespace_of(tag)
-        if not namespace:
-            return tag
-        prefix = (
-            "xml" if namespace == XML_NAMESPACE else self._prefixes.setdefault(namespace, f"n{len(self._prefixes)}")
-        )
-        return f"{prefix}:{local_name(tag)}"
+    def root(self, field: Field, content: Json, attributes: str = "") -> str:
+        """The inverse of `Reader.root`."""
+        if isinstance(field.type, Open):
+            return self.element(field.tag, field.type, content, attributes)
+        if isinstance(field.type, Complex):
+            if content == {NIL: True} and field.nillable:
+                return self.element(field.tag, field.type, None, attributes)
+            return self._object(field.tag, field.type, content, attributes, is_typed=True)
+        holder = Complex(None, elements={field.tag: Field(VALUE, field.tag, field.type, 1, 1, field.nillable)})
+        return self.content(holder, self._checked(holder, content if isinstance(content, dict) else {VALUE: content}))
 
-    def root(self, tag: str, content: str) -> str:
-        name = self.name(tag)
-        declarations = (f' xmlns:{prefix}="{uri.translate(_IN_ATTRIBUTE)}"' for uri, prefix in self._prefixes.items())
-        return f"<{name}{''.join(declarations)}>{content}</{name}>"
+    def parts(self, type_: Complex, value: Json) -> str:
+        """The elements of a type with no element round them."""
+        return self.content(type_, self._checked(type_, value))
 
-    def wrap(self, tag: str, content: str) -> str:
-        return f"<{self.name(tag)}>{content}</{self.name(tag)}>"
-
-    def element(self, tag: str, type_: Type, value: Json) -> str:
-        name = self.name(tag)
+    def element(self, tag: str, type_: Type, value: Json, attributes: str = "") -> str:
         if value is None:
-            return f'<{name} {self.name(XSI + "nil")}="true"/>'
+            return self.wrap(tag, "", attributes + self.attribute(XSI_NIL, "true"))
         if isinstance(type_, Simple):
-            return f"<{name}>{_text(tag, value, _IN_TEXT)}</{name}>"
-        attributes = ""
-        if value.get(TYPE) in type_.derived:
-            type_ = type_.derived[value[TYPE]]
-            attributes = f' {self.name(XSI + "type")}="{self.name(type_.name or "")}"'
-        for field in type_.attributes.values():
-            if value.get(field.key) is not None:
-                attributes += f' {self.name(field.tag)}="{_text(field.tag, value[field.key], _IN_ATTRIBUTE)}"'
-        return f"<{name}{attributes}>{self.content(tag, type_, value)}</{name}>"
+            attributes += self.type_attribute(type_.name) if self.encoding else ""
+            return self.wrap(tag, escape(self.text(type_, value)), attributes)
+        if isinstance(type_, Complex):
+            return self._object(tag, type_, value, attributes, is_typed=not self.encoding)
+        if isinstance(type_, Array):
+            return encoded.write_array(self, tag, type_, value)
+        if type_ is DATASET:
+            return self.wrap(tag, dataset.write(self, value))
+        if self.encoding or type_ is MAP:
+            return encoded.write_open(self, tag, type_, value)
+        return wildcards.write(self, tag, value, is_typed_by_value=True)
 
-    def content(self, tag: str, type_: Complex, value: JsonObject) -> str:
-        if type_.text:
-            return _text(tag, value.get(VALUE, ""), _IN_TEXT)
-        written = {ANY: [_foreign(text) for text in value.get(ANY, ())]}
-        for field in type_.elements.values():
-            if field.key in value:
-                items = value[field.key] if field.repeats else [value[field.key]]
-                written[field.key] = [self.element(field.tag, field.type, item) for item in items]
-        left = Counter({key: len(items) for key, items in written.items()})
-        order = value.get(ORDER) or arrange(type_.content, dict(left))
-        if Counter(order) != left:
-            names = ", ".join((left - Counter(order)) or Counter(order) - left)
-            raise Failure.invalid_field(names, f"cannot stand in {local_name(tag)} beside the other fields")
-        queues = {key: iter(items) for key, items in written.items()}
-        return "".join(next(queues[key]) for key in order)
+    def typed(self, tag: str, type_: Type, value: Json) -> str:
+        """An element that says which type it has."""
+        if isinstance(type_, Complex):
+            return self._object(tag, type_, value, "", is_typed=False)
+        is_unsaid = isinstance(type_, Simple) and not self.encoding
+        return self.element(tag, type_, value, self.type_attribute(type_.name) if is_unsaid else "")
+
+    def type_attribute(self, name: str | None) -> str:
+        return self.attribute(XSI_TYPE, self.name(name)) if name else ""
+
+    def text(self, type_: Simple, value: Json) -> str:
+        try:
+            text = spell(type_, value)
+        except ValueError as error:
+            raise Unfit.because(str(error), value) from None
+        return _WORD.sub(lambda word: self.checked_name(word[0]), text) if type_.holds_names else text
+
+    def _object(self, tag: str, declared: Complex, value: Json, attributes: str, *, is_typed: bool) -> str:
+        """`is_typed` says that the element's declaration tells the reader its type."""
+        type_ = self._actual(declared, value)
+        value = self._checked(type_, value)
+        if type_ is not declared or not is_typed:
+            attributes += self.type_attribute(type_.name)
+        key = ""
+        try:
+            for field in type_.attributes.values():
+                if (given := value.get(key := field.key)) is not None and isinstance(field.type, Simple):
+                    attributes += self.attribute(field.tag, self.text(field.type, given))
+            if others := value.get(key := ATTRIBUTES):
+                attributes += wildcards.write_attributes(self, others, type_.attributes)
+        except Unfit as unfit:
+            raise unfit.under(key) from None
+        if value.get(NIL):
+            return self.element(tag, type_, None, attributes)
+        return self.wrap(tag, self.content(type_, value), attributes)
+
+    def _actual(self, declared: Complex, value: Json) -> Complex:
+        label = value.get(TYPE) if isinstance(value, dict) else None
+        if label is None and not (declared.abstract and declared.derived):
+            return declared
+        if isinstance(label, str) and label in declared.derived:
+            actual = self.schemas.type(declared.derived[label])
+            return actual if isinstance(actual, Complex) else declared
+        if label == local_name(declared.name or ""):
+            return declared
+        choices = shorten(", ".join(declared.derived) or local_name(declared.name or ""), 600)
+        raise Unfit.because(f"must be one of {choices}" if choices else "has no place here", label).under(TYPE)
+
+    def _checked(self, type_: Complex, value: Json) -> JsonObject:
+        if not isinstance(value, dict):
+            if not type_.text:
+                raise Unfit.because("must be an object", value)
+            value = {VALUE: value}
+        if type_.own_params is None:
+            type_.aliases = {alias: each.key for each in type_.fields if (alias := portable_key(each.key)) != each.key}
+            type_.own_params = ParamSchema(own_schema(type_), written=False)
+        if TYPE in value or type_.aliases:
+            value = {type_.aliases.get(key, key): item for key, item in value.items() if key != TYPE}
+        cleaned = type_.own_params.clean(value, reject_unknown=True)
+        if cleaned.faults:
+            for fault in cleaned.faults if type_.derived else ():
+                if fault["field"] in value and "got" not in fault:
+                    fault["problem"] = (
+                        f"is not a field of {local_name(type_.name or '')}; set {TYPE} to one that has it"
+                    )
+            raise Unfit(cleaned.faults)
+        return cleaned.params
+
+    def content(self, type_: Complex, value: JsonObject) -> str:
+        written: dict[str, list[str]] = {}
+        key = VALUE
+        try:
+            if type_.text:
+                return escape(self.text(type_.text, value.get(VALUE, [] if type_.text.item else "")))
+            for field in type_.elements.values():
+                if (key := field.key) in value:
+                    written[key] = self.items(field, value[key])
+            if type_.wildcard is not None and value.get(key := ANY):
+                written[ANY] = wildcards.write_elements(self, value[ANY], type_.wildcard)
+        except Unfit as unfit:
+            raise unfit.under(key) from None
+        elements = _in_order(type_, written, value.get(ORDER))
+        if not type_.mixed:
+            return "".join(elements)
+        is_text = VALUE in value and all(field.key != VALUE for field in type_.fields)
+        return weave(elements, value.get(TEXT) or ([value[VALUE]] if is_text else []))
+
+    def items(self, field: Field, given: Json) -> list[str]:
+        if field.most == 1:
+            return [self.element(field.tag, field.type, given)]
+        return self.each(given, lambda item: self.element(field.tag, field.type, item))
 
 
-def _text(tag: str, value: Json, escapes: dict[int, str]) -> str:
-    text = as_text(value)
-    if _FORBIDDEN.search(text):
-        raise Failure.invalid_field(local_name(tag), "holds a control character, which XML cannot carry")
-    return text.translate(escapes)
-
-
-def _foreign(text: str) -> str:
-    try:
-        return etree.tostring(parse_message(text.encode(), "utf-8"), encoding="unicode")
-    except ValueError as error:
-        raise Failure.invalid_field(ANY, f"must hold XML elements: {error}") from error
+def _in_order(type_: Complex, written: dict[str, list[str]], stated: list[str] | None) -> list[str]:
+    model = type_.content
+    if not model.rules and not type_.interleaves and type_.wildcard is None:
+        return [item for items in written.values() for item in items]
+    counts = Counter({key: len(items) for key, items in written.items()})
+    if stated and not (Counter(stated) == counts and allows(model, stated)):
+        raise Unfit.because("must name each element once, in an order that the schema allows; or leave it out").under(
+            ORDER
+        )
+    order = stated or arrange(model, counts)
+    if order is None:
+        broken = [rule for rule in model.rules if arrange(rule, {key: counts[key] for key in rule.bounds}) is None]
+        raise Unfit.because(f"must have {shorten('; and '.join(map(str, broken or [model])), 600)}")
+    queues = {key: iter(items) for key, items in written.items()}
+    return [next(queues[key]) for key in order]

@@ -1,148 +1,219 @@
-"""Indexes schema documents at load, and compiles each type into tables when an operation first needs it."""
+"""Compiles a schema's declarations into tables, each when an operation first needs it.
+
+A reference to something undefined is noted in `problems` and read as open content, so that the rest still serves.
+"""
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
+import re
+from collections import Counter
 from dataclasses import replace
+from threading import RLock
 
-from reach_proxy.protocols.xml.builtins import built_in, restricted
-from reach_proxy.protocols.xml.document import XS, Element, local_name, qualified, resolve
-from reach_proxy.protocols.xml.model import ANY, Complex, Field, Particle, Simple, Type
-from reach_proxy.protocols.xml.sources import Documents
+from reach_proxy.protocols.xml.builtins import BUILT_IN, STRING, list_of
+from reach_proxy.protocols.xml.complex import Filling
+from reach_proxy.protocols.xml.document import (
+    ENC,
+    ENC12,
+    XS,
+    Element,
+    documentation,
+    is_true,
+    local_name,
+    namespace_of,
+    qualified,
+)
+from reach_proxy.protocols.xml.index import KNOWN_NAMESPACES, Index
+from reach_proxy.protocols.xml.model import ANY_TYPE, DATASET, MAP, STRUCT, Array, Complex, Field, Simple, Type
+from reach_proxy.protocols.xml.simple import restricted, union_of
 
-_GROUPS = ("sequence", "choice", "all", "group")
-
-
-class Undefined(ValueError):
-    """A schema refers to something that no document defines."""
-
-
-def documentation(node: Element) -> str:
-    found = node.find(f"{XS}annotation/{XS}documentation")
-    found = node.find("{*}documentation") if found is None else found
-    return "" if found is None else " ".join("".join(found.itertext()).split())
+_DIFFGRAM = "urn:schemas-microsoft-com:xml-diffgram-v1"
+_RANK = re.compile(r"\[([^\]]*)\]")
+_ARRAYS = (ENC + "Array", ENC12 + "Array", "{http://xml.apache.org/xml-soap}Vector")
+_OPEN = {"anyType": ANY_TYPE, "ur-type": ANY_TYPE, "Struct": STRUCT, "swaRef": STRING}
 
 
 class Schemas:
-    def __init__(self, documents: Documents) -> None:
-        self._documents = documents
-        self._namespace_of: dict[Element, str] = {}
-        self._globals: dict[tuple[str, str], Element] = {}
-        self._derived: dict[str, list[str]] = defaultdict(list)
+    """Large replies are read in threads, so the public methods hand out only finished tables, under a lock."""
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self.problems: list[str] = []
         self._types: dict[Element, Type] = {}
+        self._elements: dict[Element, Field] = {}
+        self._unfilled: list[tuple[Complex, Element]] = []
+        self._lock = RLock()
 
-    def add(self, schema: Element, location: str, including: str = "") -> None:
-        if schema in self._namespace_of:
-            return
-        self._namespace_of[schema] = namespace = schema.get("targetNamespace") or including
-        for node in schema.iterchildren(XS + "*"):
-            kind = local_name(str(node.tag))
-            if kind in ("import", "include") and (reference := node.get("schemaLocation")):
-                self.add(*self._documents.load(reference, location), namespace if kind == "include" else "")
-            elif name := node.get("name"):
-                kind = "type" if kind.endswith("Type") else kind
-                self._globals.setdefault((kind, qualified(namespace, name)), node)
-                if (derivation := node.find(f"{XS}complexContent/*[@base]")) is not None:
-                    self._derived[resolve(derivation.get("base", ""), derivation)].append(qualified(namespace, name))
+    def element(self, name: str, *, exactly: bool = True) -> Field | None:
+        node = self.index.get("element", name) if exactly else self.index.find("element", name)
+        if node is None:
+            return None
+        with self._lock:
+            if node not in self._elements:
+                self._elements[node] = self.field(node, "element")
+                self._finish()
+            return self._elements[node]
 
-    def _global(self, kind: str, name: str) -> Element:
-        if (kind, name) not in self._globals:
-            raise Undefined(f"the {kind} {name} is not defined")
-        return self._globals[kind, name]
+    def type(self, name: str, *, declared: bool = False) -> Type:
+        """`declared` says that a description names it, not a message, so that its absence is a problem."""
+        if not declared and self.index.get("type", name) is None:
+            return _built_in(name) or ANY_TYPE
+        with self._lock:
+            made = self.type_named(name, None)
+            self._finish()
+            return made
 
-    def _tag(self, node: Element, kind: str) -> str:
-        schema = next(node.iterancestors(XS + "schema"))
+    def label_of(self, name: str) -> str:
+        """The shortest value of `_type` that `name_of` turns back into `name`."""
+        return local_name(name) if self.name_of(local_name(name)) == name else _in_full(name)
+
+    def name_of(self, label: str) -> str:
+        if label[:1] == "{":
+            return label.removeprefix("{}")
+        if label in BUILT_IN or label == "Struct":
+            return (XS if label in BUILT_IN else ENC) + label
+        return next(iter(self.index.named("type", label)), label)
+
+    def _finish(self) -> None:
+        while self._unfilled:
+            made, node = self._unfilled.pop()
+            try:
+                Filling(self, made).fill(node)
+            except RecursionError:
+                self.problems.append(f"the type {made.name} is defined in terms of itself")
+
+    def declaration(self, kind: str, name: str, scope: Element | None) -> Element | None:
+        is_known = namespace_of(name) in KNOWN_NAMESPACES
+        node = self.index.get(kind, name) if is_known else self.index.find(kind, name, scope)
+        if node is None and not is_known:
+            self.problems.append(f"the {kind} {name} is not defined")
+        return node
+
+    def field(self, node: Element, kind: str) -> Field:
+        schema = self.index.schema_of(node)
         is_qualified = node.getparent() is schema or node.get("form", schema.get(f"{kind}FormDefault")) == "qualified"
-        return qualified(self._namespace_of[schema] if is_qualified else "", node.get("name", ""))
-
-    def element(self, name: str) -> Field:
-        return self._field(self._global("element", name), "element")
-
-    def type(self, name: str) -> Type:
-        if name == XS + "anyType":
-            return Complex(name, has_wildcard=True, content=Particle("key", 0, math.inf, ANY))
-        return built_in(name) if name.startswith(XS) else self._compile(self._global("type", name), name)
-
-    def _field(self, node: Element, kind: str) -> Field:
-        if reference := node.get("ref"):
-            node = self._global(kind, resolve(reference, node))
-        type_ = self._type_of(node, "type", XS + ("anyType" if kind == "element" else "string"))
-        nillable = node.get("nillable") in ("true", "1")
+        name = node.get("name", "").strip()
         return Field(
-            node.get("name", ""), self._tag(node, kind), type_, nillable=nillable, description=documentation(node)
+            name,
+            qualified(self.index.namespace_at(node) if is_qualified else "", name),
+            self._declared_type(node, kind),
+            nillable=is_true(node.get("nillable")),
+            description=documentation(node),
+            default=node.get("fixed", node.get("default")),
+            is_fixed="fixed" in node.attrib,
         )
 
-    def _type_of(self, node: Element, attribute: str, default: str) -> Type:
-        inline = next(node.iterchildren(XS + "complexType", XS + "simpleType"), None)
-        if name := node.get(attribute):
-            return self.type(resolve(name, node))
-        return self.type(default) if inline is None else self._compile(inline, None)
+    def _declared_type(self, node: Element, kind: str) -> Type:
+        heads: list[Element] = []
+        while (made := self.type_at(node, "type")) is None and (head := node.get("substitutionGroup")):
+            heads.append(node)
+            found = self.declaration(kind, self.index.name_in(head.split()[0], node), node)
+            if found is None or found in heads:
+                break
+            node = found
+        return made or (ANY_TYPE if kind == "element" else STRING)
 
-    def _compile(self, node: Element, name: str | None) -> Type:
+    def type_at(self, node: Element, attribute: str) -> Type | None:
+        """The type that `attribute` names, or else the one that is written inside `node`."""
+        if reference := node.get(attribute):
+            return self.type_named(self.index.name_in(reference, node), node)
+        inline = next(node.iterchildren(XS + "complexType", XS + "simpleType"), None)
+        return None if inline is None else self._compile(inline)
+
+    def type_named(self, name: str, scope: Element | None) -> Type:
+        node = self.index.get("type", name)
+        is_literal = node is not None and self.index.schema_of(node).get("elementFormDefault") == "qualified"
+        if not is_literal and (made := _built_in(name)):
+            return made
+        if node is None and local_name(name) in BUILT_IN:
+            return BUILT_IN[local_name(name)]
+        node = self.declaration("type", name, scope)
+        return ANY_TYPE if node is None else self._compile(node)
+
+    def _compile(self, node: Element) -> Type:
         if node not in self._types:
+            name = self.index.name_of(node) if node.get("name") else None
+            # Stands in while the type is made, so that one that derives from itself comes to an end.
+            self._types[node] = ANY_TYPE
             if node.tag == XS + "simpleType":
                 self._types[node] = self._simple(node, name)
+            elif _is_dataset(node):
+                self._types[node] = DATASET
             else:
-                self._types[node] = made = Complex(name, documentation(node), node.get("abstract") in ("true", "1"))
-                made.content = self._fill(made, node)
-                for child in map(self.type, self._derived.get(name or "", ())):
-                    if isinstance(child, Complex):
-                        made.derived |= {local_name(child.name or ""): child, **child.derived}
+                self._types[node] = self._array(node, name) or self._complex(node, name)
         return self._types[node]
 
+    def simple_at(self, node: Element, attribute: str) -> Simple:
+        made = self.type_at(node, attribute)
+        return made if isinstance(made, Simple) else STRING
+
     def _simple(self, node: Element, name: str | None) -> Simple:
-        restriction = node.find(XS + "restriction")
-        base = None if restriction is None else self._type_of(restriction, "base", XS + "string")
-        if restriction is None or not isinstance(base, Simple):
-            return replace(built_in(XS + "string"), name=name)
-        return restricted(name, base, [(local_name(str(each.tag)), each.get("value", "")) for each in restriction])
+        made = replace(STRING, name=name)
+        for child in node.iterchildren(XS + "restriction", XS + "list", XS + "union"):
+            if child.tag == XS + "restriction":
+                made = restricted(name, self.simple_at(child, "base"), child)
+            elif child.tag == XS + "list":
+                made = list_of(name, self.simple_at(child, "itemType"))
+            else:
+                names = [self.index.name_in(each, child) for each in child.get("memberTypes", "").split()]
+                members = [self.type_named(each, child) for each in names]
+                members += map(self._compile, child.iterchildren(XS + "simpleType"))
+                made = union_of(name, [each for each in members if isinstance(each, Simple)] or [STRING])
+        if words := documentation(node):
+            made.schema = made.schema | {"description": f"{words} {made.schema.get('description', '')}".rstrip()}
+        return made
 
-    def _fill(self, made: Complex, node: Element) -> Particle:
-        """Adds what `node` declares, its base's declarations first."""
-        content = Particle("sequence", 1, 1)
-        for child in node.iterchildren(XS + "*"):
-            kind = local_name(str(child.tag))
-            if kind in ("complexContent", "simpleContent"):
-                content.members.append(self._fill(made, child))
-            elif kind in ("extension", "restriction"):
-                base = resolve(child.get("base", ""), child)
-                declared = None if base.startswith(XS) else self._global("type", base)
-                if declared is not None and declared.tag == XS + "complexType":
-                    inherited = self._fill(made, declared)
-                    if kind == "extension":
-                        content.members.append(inherited)
-                    else:
-                        made.elements.clear()
-                elif isinstance(simple := self.type(base), Simple):
-                    made.text = simple
-                content.members.append(self._fill(made, child))
-            elif kind in _GROUPS:
-                content.members.append(self._particle(made, child, required=True, repeats=False))
-            elif kind == "attributeGroup":
-                self._fill(made, self._global(kind, resolve(child.get("ref", ""), child)))
-            elif kind == "attribute" and child.get("use") != "prohibited":
-                field = self._field(child, kind)
-                field.required = child.get("use") == "required"
-                made.attributes[field.tag] = field
-        return content
+    def _complex(self, node: Element, name: str | None) -> Complex:
+        made = Complex(name, documentation(node), is_true(node.get("abstract")))
+        if name and (derived := self.index.derived_from(name)):
+            counts = Counter(map(local_name, [name, *derived]))
+            for each in [name, *derived]:
+                if (found := self.index.get("type", each)) is not None and not is_true(found.get("abstract")):
+                    made.derived[local_name(each) if counts[local_name(each)] == 1 else _in_full(each)] = each
+        self._unfilled.append((made, node))
+        return made
 
-    def _particle(self, made: Complex, node: Element, required: bool, repeats: bool) -> Particle:
-        kind, least, limit = local_name(str(node.tag)), int(node.get("minOccurs", 1)), node.get("maxOccurs", "1")
-        most = math.inf if limit == "unbounded" else int(limit)
-        required, repeats = required and least > 0, repeats or most > 1
-        if kind == "any":
-            made.has_wildcard = True
-            return Particle("key", least, most, ANY)
-        if kind == "element":
-            field = self._field(node, kind)
-            known = made.elements.setdefault(field.tag, field)
-            known.required, known.repeats = known.required or required, repeats or known is not field
-            made.interleaves |= known is not field
-            return Particle("key", least, most, known.key)
-        holder = self._global(kind, resolve(node.get("ref", ""), node)) if kind == "group" else node
-        nodes = list(holder.iterchildren(*(XS + name for name in (*_GROUPS, "element", "any"))))
-        made.interleaves |= repeats and len(nodes) > 1
-        required = required and (kind != "choice" or len(nodes) == 1)
-        members = [self._particle(made, member, required, repeats) for member in nodes]
-        return Particle("choice" if kind == "choice" else "sequence", least, most, members=members)
+    def _array(self, node: Element, name: str | None) -> Array | None:
+        derivation = node.find(f"{XS}complexContent/*[@base]")
+        if derivation is None or self.index.name_in(derivation.get("base", ""), derivation) not in _ARRAYS:
+            return None
+        made = self._types[node] = Array(name, ANY_TYPE)
+        if (item := next(derivation.iter(XS + "element"), None)) is not None:
+            made.item, made.item_tag = self.type_at(item, "type") or ANY_TYPE, item.get("name", "item")
+        for attribute in derivation.iter(XS + "attribute"):
+            for key, text in attribute.items():
+                if local_name(key) in ("arrayType", "itemType"):
+                    item_type = self.type_named(self.index.name_in(text.partition("[")[0], attribute), attribute)
+                    declared = array_of(item_type, text)
+                    made.item, made.dimensions = declared.item, declared.dimensions
+        return made
+
+
+def array_of(innermost: Type, array_type: str) -> Array:
+    """For `xs:int[][,]`, a table of arrays of integers: the last brackets are the array's own."""
+    *inner, own = _RANK.findall(array_type) or [""]
+    for rank in inner[:10]:
+        innermost = Array(None, innermost, rank.count(",") + 1)
+    return Array(None, innermost, own.count(",") + 1)
+
+
+def _in_full(name: str) -> str:
+    return name if name[:1] == "{" else "{}" + name
+
+
+def _built_in(name: str) -> Type | None:
+    if name in _ARRAYS:
+        return Array(name, ANY_TYPE)
+    if name == MAP.name:
+        return MAP
+    if namespace_of(name) in KNOWN_NAMESPACES:
+        return BUILT_IN.get(local_name(name)) or _OPEN.get(local_name(name))
+    return None
+
+
+def _is_dataset(node: Element) -> bool:
+    """.NET describes a DataSet as a schema followed by anything, and a DataTable by the diffgram's namespace."""
+    members = node.findall(f"{XS}sequence/*")
+    if len(members) != 2 or members[1].tag != XS + "any":
+        return False
+    return members[0].get("ref", "").endswith(":schema") or members[1].get("namespace") == _DIFFGRAM

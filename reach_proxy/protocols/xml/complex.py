@@ -1,0 +1,154 @@
+"""Fills the table of one complex type from its declaration, its bases and its groups."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from reach_proxy.protocols.xml.builtins import STRING
+from reach_proxy.protocols.xml.content import Particle
+from reach_proxy.protocols.xml.document import XS, Element, documentation, is_true, local_name, name_of, namespace_of
+from reach_proxy.protocols.xml.index import XMIME
+from reach_proxy.protocols.xml.model import ANY, ANY_TYPE, VALUE, Complex, Field, Simple, free_key
+from reach_proxy.protocols.xml.simple import restricted
+
+if TYPE_CHECKING:
+    from reach_proxy.protocols.xml.xsd import Schemas
+
+_GROUPS = ("sequence", "choice", "all", "group")
+_PARTICLES = tuple(XS + name for name in (*_GROUPS, "element", "any"))
+
+
+class Filling:
+    def __init__(self, schemas: Schemas, made: Complex) -> None:
+        self._schemas = schemas
+        self._index = schemas.index
+        self._made = made
+        self._keys: set[str] = set()
+
+    def fill(self, node: Element) -> None:
+        made = self._made
+        made.content = self._add(node)
+        if made.text or (made.mixed and VALUE not in self._keys):
+            self._keys.add(VALUE)
+        for field in made.elements.values():
+            field.least, field.most = made.content.bounds[field.key]
+        for field in made.attributes.values():
+            field.key = free_key(f"{field.key}_attribute" if field.key in self._keys else field.key, self._keys)
+            self._keys.add(field.key)
+        made.interleaves = made.content.has_many_orders
+
+    def _add(self, node: Element) -> Particle:
+        """Adds what `node` declares, its base's declarations first."""
+        made, content = self._made, Particle()
+        made.mixed |= is_true(node.get("mixed"))
+        for child in node.iterchildren(XS + "*"):
+            kind = name_of(child)
+            if kind in ("complexContent", "simpleContent"):
+                content.members.append(self._add(child))
+            elif kind in ("extension", "restriction"):
+                content.members += [self._inherit(child), self._add(child)]
+            elif kind in _GROUPS:
+                content.members.append(self._particle(child))
+            elif kind == "attributeGroup":
+                if (group := self._referred(child, kind)) is not None:
+                    self._add(group)
+            elif kind == "attribute":
+                self._attribute(child)
+            elif kind == "anyAttribute":
+                made.any_attribute = True
+        return content
+
+    def _referred(self, node: Element, kind: str) -> Element | None:
+        return self._schemas.declaration(kind, self._index.name_in(node.get("ref", ""), node), node)
+
+    def _inherit(self, derivation: Element) -> Particle:
+        made, inherited, was_mixed = self._made, Particle(), self._made.mixed
+        name = self._index.name_in(derivation.get("base", ""), derivation)
+        base = None if name.startswith(XS) else self._index.find("type", name, derivation)
+        if base is not None and base.tag == XS + "complexType":
+            inherited = self._add(base)
+        elif isinstance(simple := self._schemas.type_named(name, derivation), Simple):
+            made.text = simple
+            if namespace_of(name) in XMIME:
+                tag = f"{{{namespace_of(name)}}}contentType"
+                made.attributes[tag] = Field("contentType", tag, STRING)
+        elif name != XS + "anyType" or not len(derivation):
+            made.wildcard, made.any_attribute, made.mixed = self._wildcard_namespace(derivation), True, True
+            inherited = Particle(0, math.inf, ANY)
+        if name_of(derivation) == "extension":
+            return inherited
+        made.elements.clear()
+        self._keys.clear()
+        made.wildcard, made.any_attribute, made.mixed = None, False, was_mixed
+        if next(derivation.iterancestors(XS + "simpleContent"), None) is not None:
+            inline = self._schemas.type_at(derivation, "type")
+            narrowed = inline if isinstance(inline, Simple) else made.text or STRING
+            made.text, made.mixed = restricted(None, narrowed, derivation), False
+        return Particle()
+
+    def _attribute(self, node: Element) -> None:
+        field = self._field(node, "attribute")
+        if node.get("use") == "prohibited":
+            self._made.attributes.pop(field.tag, None)
+        else:
+            field.least = int(node.get("use") == "required")
+            self._made.attributes[field.tag] = field
+
+    def _field(self, node: Element, kind: str) -> Field:
+        if not node.get("ref"):
+            return self._schemas.field(node, kind)
+        if (declared := self._referred(node, kind)) is None:
+            name = self._index.name_in(node.get("ref", ""), node)
+            return Field(local_name(name), name, ANY_TYPE if kind == "element" else STRING)
+        field = self._schemas.field(declared, kind)
+        return replace(field, description=documentation(node) or field.description)
+
+    def _particle(self, node: Element) -> Particle:
+        kind, (least, most) = name_of(node), _occurrences(node)
+        if most == 0:
+            return Particle()
+        if kind == "any":
+            if self._made.wildcard is None:
+                self._made.wildcard = self._wildcard_namespace(node)
+            return Particle(least, most, ANY)
+        if kind == "element":
+            keys = [self._key_for(field) for field in self._alternatives(node)]
+            if len(keys) == 1:
+                return Particle(least, most, keys[0])
+            return Particle(least, most, members=[Particle(key=key) for key in keys], is_choice=True)
+        holder = self._referred(node, kind) if kind == "group" else node
+        members = [] if holder is None else [self._particle(each) for each in holder.iterchildren(*_PARTICLES)]
+        return Particle(least, most, members=members, is_choice=kind == "choice")
+
+    def _alternatives(self, node: Element) -> list[Field]:
+        """The element and the members of its substitution group, less the abstract ones."""
+        field = self._field(node, "element")
+        if not node.get("ref") or not (names := self._index.substitutes_for(field.tag)):
+            return [field]
+        declared = (self._index.get("element", name) for name in (field.tag, *names))
+        concrete = [each for each in declared if each is not None and not is_true(each.get("abstract"))]
+        return [self._schemas.field(each, "element") for each in concrete] or [field]
+
+    def _key_for(self, field: Field) -> str:
+        known = self._made.elements.setdefault(field.tag, field)
+        if known is field:
+            field.key = free_key(field.key, self._keys)
+            self._keys.add(field.key)
+        known.nillable |= field.nillable
+        return known.key
+
+    def _wildcard_namespace(self, node: Element) -> str:
+        own, allowed = self._index.namespace_at(node), [*node.get("namespace", "").split(), "##any"][0]
+        if allowed == "##any":
+            return own if self._index.schema_of(node).get("elementFormDefault") == "qualified" else ""
+        return {"##targetNamespace": own, "##local": "", "##other": ""}.get(allowed, allowed)
+
+
+def _occurrences(node: Element) -> tuple[int, float]:
+    least, most = node.get("minOccurs", "1").strip(), node.get("maxOccurs", "1").strip()
+    fewest = int(least) if least.isdecimal() else 0
+    if not most.isdecimal():
+        return fewest, math.inf
+    return fewest, max(int(most), fewest) if int(most) else 0

@@ -1,0 +1,131 @@
+"""Indexes the global declarations of schema documents, with all that they import and include."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from copy import deepcopy
+
+from reach_proxy.protocols.xml.document import (
+    ENC,
+    ENC12,
+    XML_NAMESPACE,
+    XS,
+    Element,
+    local_name,
+    name_of,
+    namespace_of,
+    qualified,
+    resolve,
+)
+from reach_proxy.protocols.xml.sources import Documents
+
+XMIME = ("http://www.w3.org/2005/05/xmlmime", "http://www.w3.org/2004/11/xmlmime")
+SWA = "http://ws-i.org/profiles/basic/1.1/xsd"
+KNOWN_NAMESPACES = frozenset(
+    {XML_NAMESPACE, *XMIME, SWA, "http://schemas.xmlsoap.org/wsdl/", *map(namespace_of, (XS, ENC, ENC12))}
+)
+"""Their schemas are never loaded: what services use of them is built in."""
+
+
+class Index:
+    def __init__(self, documents: Documents | None = None) -> None:
+        self._documents = documents
+        self._added: set[tuple[Element, str]] = set()
+        self._namespaces: dict[Element, str] = {}
+        self._globals: dict[tuple[str, str], Element] = {}
+        self._by_local_name: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._redefined: dict[Element, Element] = {}
+        self._derived: dict[str, list[str]] = defaultdict(list)
+        self._substitutes: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, schema: Element, location: str = "", including: str = "") -> None:
+        namespace = schema.get("targetNamespace") or including
+        if (schema, namespace) in self._added:
+            return
+        self._added.add((schema, namespace))
+        if schema in self._namespaces:
+            # A document with no namespace of its own takes that of each schema that includes it.
+            schema = deepcopy(schema)
+        self._namespaces[schema] = namespace
+        for node in schema.iterchildren(XS + "*"):
+            if node.get("name"):
+                self._declare(node, namespace)
+            elif self._documents and name_of(node) in ("import", "include", "redefine", "override"):
+                self._follow(self._documents, node, location, namespace)
+
+    def _follow(self, documents: Documents, node: Element, location: str, namespace: str) -> None:
+        if node.get("namespace") in KNOWN_NAMESPACES:
+            return
+        including = "" if name_of(node) == "import" else namespace
+        if node.get("schemaLocation", "").strip():
+            root, found_at = documents.follow(node, "schemaLocation", location)
+        elif node.get("namespace") in documents.catalog:
+            root, found_at = documents.follow(node, "namespace", location)
+        else:
+            return
+        for schema in root.iter(XS + "schema"):
+            self.add(schema, found_at, including)
+        for replacement in node.iterchildren(XS + "*"):
+            key = (_kind_of(replacement), qualified(namespace, replacement.get("name", "")))
+            if key in self._globals:
+                self._redefined[replacement], self._globals[key] = self._globals[key], replacement
+
+    def _declare(self, node: Element, namespace: str) -> None:
+        kind, name = _kind_of(node), qualified(namespace, node.get("name", "").strip())
+        if self._globals.setdefault((kind, name), node) is not node:
+            return
+        self._by_local_name[kind, local_name(name)].append(name)
+        for head in node.get("substitutionGroup", "").split():
+            self._substitutes[self.name_in(head, node)].append(name)
+        for content in node.iterchildren(XS + "complexContent", XS + "simpleContent"):
+            for derivation in content.iterchildren(XS + "extension", XS + "restriction"):
+                self._derived[self.name_in(derivation.get("base", ""), derivation)].append(name)
+
+    def schema_of(self, node: Element) -> Element:
+        return next(node.iterancestors(XS + "schema"))
+
+    def namespace_at(self, node: Element) -> str:
+        return self._namespaces[self.schema_of(node)]
+
+    def name_in(self, reference: str, scope: Element) -> str:
+        name = resolve(reference, scope)
+        if name[:1] != "{" and not (schema := self.schema_of(scope)).get("targetNamespace"):
+            return qualified(self._namespaces[schema], name)
+        return name
+
+    def get(self, kind: str, name: str) -> Element | None:
+        return self._globals.get((kind, name))
+
+    def named(self, kind: str, local: str) -> list[str]:
+        return self._by_local_name.get((kind, local), [])
+
+    def find(self, kind: str, name: str, scope: Element | None = None) -> Element | None:
+        """Hand-written documents get prefixes wrong, so a local name that is unique will do."""
+        node = self.get(kind, name)
+        if node is None and len(same := self.named(kind, local_name(name))) == 1:
+            node = self.get(kind, same[0])
+        if node is not None and node in self._redefined and scope is not None and node in scope.iterancestors():
+            return self._redefined[node]
+        return node
+
+    def name_of(self, node: Element) -> str:
+        return qualified(self.namespace_at(node), node.get("name", "").strip())
+
+    def derived_from(self, name: str) -> list[str]:
+        return _descendants(self._derived, name)
+
+    def substitutes_for(self, name: str) -> list[str]:
+        return _descendants(self._substitutes, name)
+
+
+def _kind_of(node: Element) -> str:
+    return "type" if name_of(node).endswith("Type") else name_of(node)
+
+
+def _descendants(children: dict[str, list[str]], name: str) -> list[str]:
+    found = [name]
+    seen = {name}
+    for each in found:
+        found += [child for child in children.get(each, ()) if child not in seen]
+        seen.update(children.get(each, ()))
+    return found[1:]
