@@ -337,7 +337,7 @@ async def test_the_manuals_examples(gateway, secure, pems, issuer, outbound, mon
     for name in re.findall(r"\$\{(\w+)\}", example):
         monkeypatch.setenv(name, "proxy-password" if "PROXY" in name else f"from-the-environment-{name}")
     monkeypatch.setattr(
-        "reach_proxy.protocols.tls._system_context", lambda: ssl.create_default_context(cadata=pems["ca.pem"].decode())
+        "reach_proxy.config.tls._system_context", lambda: ssl.create_default_context(cadata=pems["ca.pem"].decode())
     )
     example = re.sub(r"https://\w+\.example\.com", server.url, example).replace(
         "proxy.example.com:3128", outbound.address
