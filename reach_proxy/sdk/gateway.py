@@ -17,6 +17,7 @@ from reach_proxy.config.loader import Source, load
 from reach_proxy.config.problems import ConfigError
 from reach_proxy.config.tree import NOWHERE, Section, as_json, suggest
 from reach_proxy.faces.envelope import call_from
+from reach_proxy.faces.tools import _FORMATS
 from reach_proxy.gateway import Pipeline
 from reach_proxy.mapping.inbound import parse_object
 from reach_proxy.protocols.python.functions import name_of
@@ -78,6 +79,8 @@ class Gateway(Caller):
     async def _ask(self, body: bytes, headers: dict[str, str]) -> Result:
         call = self._new_call(headers)
         call.text = decode(body)["text"]
+        if not (isinstance(call.text, str) and call.text.strip()):
+            call.text, call.refusal = None, Failure("bad_request", "'text' is empty. Say what you want in it.")
         return await self._handle(call)
 
     async def _read(self, body: bytes) -> JsonObject:
@@ -92,9 +95,12 @@ class Gateway(Caller):
         return Result(data, result.error, result.target, result.source, result.meta)
 
     async def _tools(self, query: str | None, limit: int | None, vendor: Format | None) -> list[JsonObject]:
+        if (form := _FORMATS.get(vendor or "mcp")) is None:
+            raise Failure("bad_request", f"'format' must be one of {', '.join(_FORMATS)}.")
         await self._pipeline.identify(call := self._new_call({}))
         routes = await self._pipeline.routes_for(call, query, limit)
-        return await asyncio.to_thread(lambda: json.loads(encode([route.tool for route in routes])))
+        # With floats, which the vendors' clients can serialise.
+        return await asyncio.to_thread(lambda: json.loads(encode([form(route.tool) for route in routes])))
 
     async def _close(self) -> None:
         if self._started:
