@@ -49,10 +49,11 @@ def approvals(
         fail("Use: reach approvals, reach approvals approve ID, or reach approvals deny ID")
     url, token = _admin(config, address, token)
     if approval_id is None:
-        answer = run(_ask("GET", f"{url}/api/approvals", token))
+        answer = run(_ask("GET", f"{url}/api/approvals", token, "approvals"))
     else:
         decision = {"by": by or login_name(), "reason": reason}
-        answer = run(_ask("POST", f"{url}/api/approvals/{quote(approval_id, safe='')}/{action}", token, decision))
+        path = f"/api/approvals/{quote(approval_id, safe='')}/{action}"
+        answer = run(_ask("POST", url + path, token, "decided_by", decision))
     if as_json:
         print(pretty(answer))
     elif approval_id:
@@ -78,15 +79,23 @@ def _admin(config: Path, address: str | None, token: str | None) -> tuple[str, s
     return f"http://{Listener(_LOOPBACK_OF.get(host, host), port)}", token
 
 
-async def _ask(method: str, url: str, token: str, body: JsonObject | None = None) -> JsonObject:
+async def _ask(method: str, url: str, token: str, expected: str, body: JsonObject | None = None) -> JsonObject:
+    """`expected` is a key by which the admin API's answer is told from another server's."""
     headers, timeout = {"Authorization": f"Bearer {token}"}, aiohttp.ClientTimeout(total=30)
     try:
         async with aiohttp.request(
             method, url, json=body, headers=headers, timeout=timeout, allow_redirects=False
         ) as reply:
-            answer: JsonObject = decode(await reply.read())
+            answer = decode(await reply.read())
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        fail(f"No admin API answered at {url} ({str(error) or 'timeout'}). Is the gateway running? See --admin-listen.")
-    if reply.status != 200:
-        fail(printable(answer["error"]["message"]))
+        fail(_no_api(url, str(error) or "timeout"))
+    match answer:
+        case {"error": {"message": str(message)}} if "meta" not in answer:
+            fail(printable(message))
+    if not isinstance(answer, dict) or expected not in answer:
+        fail(_no_api(url, "another server did"))
     return answer
+
+
+def _no_api(url: str, cause: str) -> str:
+    return f"No admin API answered at {url} ({cause}). Is the gateway running? See --admin-listen."

@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
+import signal
 import socket
 import ssl
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -16,8 +18,8 @@ from yarl import URL
 from reach_proxy.cli.common import ConfigOption, SourceArgument, StateDirOption, command_app, fail, run, source_of
 from reach_proxy.cli.serve import stop_signal
 from reach_proxy.compile import compile_table
-from reach_proxy.faces.node import Uplink, hello_of, hub_url
-from reach_proxy.gateway import Pipeline
+from reach_proxy.faces.node import NodeService
+from reach_proxy.faces.node.uplink import Uplink, hub_url
 from reach_proxy.policy.agents import is_loopback
 from reach_proxy.protocols.node.wire import NAME_PATTERN
 from reach_proxy.telemetry.log import Log
@@ -59,28 +61,29 @@ def node(
         fail("--name takes up to 63 ASCII letters, digits, _, . and -")
 
     async def serve() -> None:
-        log, stop = Log(), stop_signal()
+        log, stop, hung_up = Log(), stop_signal(), asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hung_up.set)
         log.capture_logging()
         table = await asyncio.to_thread(lambda: compile_table(source_of(config, source), {"state_dir": state_dir}))
         secret = _token_of(token or (table.settings.registration and table.settings.registration.token) or "")
-        pipeline = Pipeline(table)
-        pipeline.recorder.sinks.append(log)
         for warning in (*table.warnings, *(f"{url.origin()} is not encrypted" for url in urls if _is_exposed(url))):
             _log.warning("%s", warning)
-        hello = await asyncio.to_thread(hello_of, name, pipeline)
-        uplinks = [Uplink(pipeline, hello, url, secret, tls, proxy) for url in urls]
+        dials = [partial(Uplink, url=url, token=secret, tls=tls, proxy=proxy) for url in urls]
+        service = NodeService(table, name, dials)
+        service.pipeline.recorder.sinks.append(log)
+        await service.offer_routes()
+        service.reloader.watch(hung_up)
         await stop.wait()
-        clock, grace = asyncio.get_running_loop().time, table.settings.shutdown_grace_ms / 1000
-        deadline = clock() + grace
-        await asyncio.gather(*(uplink.stop(grace) for uplink in uplinks))
-        await pipeline.close(max(deadline - clock(), 0.05))
+        await service.stop()
 
     run(serve())
 
 
 def _urls_of(hubs: list[str]) -> list[URL]:
+    if not (written := " ".join(hubs).replace(",", " ").split()):
+        fail("--hub names no hub")
     try:
-        return list(dict.fromkeys(hub_url(hub) for listed in hubs for hub in listed.split(",") if hub))
+        return list(dict.fromkeys(map(hub_url, written)))
     except ValueError as error:
         fail(f"--hub {error}")
 

@@ -25,6 +25,8 @@ class AuditSettings(Model):
 
 
 def _code(code: str) -> str:
+    if code == "unauthenticated":
+        raise ValueError("cannot be counted, because such a call has no agent; watch reach_calls_total for it")
     if code != "ok" and code not in STATUS_OF:
         raise ValueError(f"is not an outcome{suggest(code, ['ok', *STATUS_OF])}")
     return code

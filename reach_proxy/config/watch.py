@@ -49,8 +49,8 @@ def check_whole(source: Source, before: Source) -> None:
         for path, digest in source.files.digests.items()
         if digest == _EMPTY and before.files.digests.get(path, _EMPTY) != _EMPTY
     ]
-    if _serves(before) and not _serves(source):
-        problems.append(f"{source.path}: all routes are gone, as in a half-written file; if that is meant, restart")
+    if _serves(before) and not _serves(source) and source.tree.get("routes") != []:
+        problems.append(f"{source.path}: all routes are gone, as if half written; if that is meant, write 'routes: []'")
     if before.tree.get("agents") and not source.tree.get("agents"):
         problems.append(f"{source.path}: all agents are gone, so callers would need no keys; if that is meant, restart")
     if problems:

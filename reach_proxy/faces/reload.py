@@ -7,7 +7,7 @@ import gc
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -29,8 +29,13 @@ _log = logging.getLogger(__name__)
 
 
 class Reloader:
-    def __init__(self, pipeline: Pipeline, check: Callable[[Table], None]) -> None:
-        """`check` raises `ConfigError` for a table that compiles but must not be served."""
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        check: Callable[[Table], None] | None = None,
+        after: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`check` raises `ConfigError` for a table that compiles but must not be served. `after` follows each swap."""
         self.outcomes: Counter[str] = Counter(ok=0, failed=0)
         self.problems: list[str] = []
         """Why the files as they stand are not in use."""
@@ -38,11 +43,13 @@ class Reloader:
         self.loaded_at = time.time()
         self._pipeline = pipeline
         self._check = check
+        self._after = after
         table, settings = pipeline.table, pipeline.table.settings
         bound = {"listen": settings.listen, "state_dir": settings.state_dir, "redis": settings.redis}
         self._overrides = {**table.overrides, **bound}
         flagged = {key.replace("admin_", "admin.") for key, value in table.overrides.items() if value is not None}
         self._at_start = {key: _written(table.source, key) for key in NEEDS_RESTART if key not in flagged}
+        self._is_hub = settings.registration is not None
         self._good = self._tried = table.source
         """The last source that compiled, and the last that was tried, whose files are watched."""
         self._tried_at = 0.0
@@ -68,6 +75,10 @@ class Reloader:
             self.outcomes["ok"] += 1
             self._good, self.problems, self.loaded_at = source, [], time.time()
             self.awaiting_restart = [key for key, value in self._at_start.items() if _written(source, key) != value]
+            if table.settings.registration and not self._is_hub:
+                self.awaiting_restart.append("registration")
+            if self._after:
+                await self._after()
             return table
 
     def _read(self) -> Source:
@@ -92,7 +103,8 @@ class Reloader:
         except Exception as error:
             _log.exception("compiling the configuration failed inside the gateway")
             raise ConfigError([f"the gateway failed while compiling ({type(error).__name__})"]) from error
-        self._check(table)
+        if self._check:
+            self._check(table)
         return table
 
     def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:

@@ -21,7 +21,7 @@ from reach_proxy.call import Budget, Call, Failure, Result
 from reach_proxy.config.routes import Poll
 from reach_proxy.delivery.jobs import JOB_PATH, JOB_TOOL, Follower, StillRunning
 from reach_proxy.delivery.plan import deliver, unknown_outcome
-from reach_proxy.mapping.mask import Secrets
+from reach_proxy.mapping.mask import Secrets, credentials_in
 from reach_proxy.mapping.response import Answer
 from reach_proxy.policy.agents import check_scope
 from reach_proxy.policy.holds import Holds
@@ -33,6 +33,8 @@ from reach_proxy.routing.router import Router
 from reach_proxy.state import Store, StoreError
 from reach_proxy.values import decode, digest, encode
 
+MAX_REMEMBERED = 10_000
+REMEMBERED_SECONDS = 86_400
 _MARGIN_SECONDS = 0.05
 """Following stops this long before the budget ends, so that the job's id arrives inside it."""
 
@@ -45,8 +47,10 @@ class Jobs:
         self._records = JobRecords(store)
         self._holds = holds
         self._called_back: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
-        self._masked: TTLCache[str, Secrets] = TTLCache(10_000, 86_400)
+        self._masked: TTLCache[str, Secrets] = TTLCache(MAX_REMEMBERED, REMEMBERED_SECONDS)
         """The masked params of recent jobs, in case a result repeats them. They never reach the store."""
+        self._credentials: TTLCache[str, Secrets] = TTLCache(MAX_REMEMBERED, REMEMBERED_SECONDS)
+        """Likewise their params that are named like credentials, in case an error does."""
 
     async def start(self, call: Call) -> Result:
         """In place of `deliver`. The result only names the job."""
@@ -57,6 +61,8 @@ class Jobs:
         job, starting, token = self._draft(call, route), copy(call), ""
         if route.mask:
             self._masked[job.id] = route.mask.secrets_in(call.params)
+        if credentials := Secrets(credentials_in(call.params)):
+            self._credentials[job.id] = credentials
         if param := _poll_of(route).callback:
             token = secrets.token_urlsafe(24)
             starting.params = {**call.params, param: f"{route.job.callback_base}{job.id}/callback/{token}"}
@@ -133,9 +139,7 @@ class Jobs:
             except Failure as failure:
                 result, trouble = None, failure
             if result:
-                if job.fingerprint:
-                    with suppress(StoreError):
-                        await self._holds.release_when_answered(call, job.fingerprint, job.id)
+                await self._conclude_write(call, job, result)
                 return result
             if patience.spent:
                 if trouble:
@@ -145,6 +149,16 @@ class Jobs:
             with suppress(TimeoutError):
                 await asyncio.wait_for(called_back.wait(), min(pause, patience.remaining))
             called_back.clear()
+
+    async def _conclude_write(self, call: Call, job: Job, result: Result) -> None:
+        """The write's record says `done` from the moment that its job started."""
+        if job.fingerprint is None:
+            return
+        with suppress(StoreError):
+            if result.error and result.error.code == "outcome_unknown":
+                await self._holds.doubt(job.fingerprint, job.id)
+            else:
+                await self._holds.release_when_answered(call, job.fingerprint, job.id)
 
     async def _own_job(self, call: Call, job_id: str, router: Router) -> tuple[Job, Route]:
         """Another caller's job looks the same as none."""
@@ -167,7 +181,8 @@ class Jobs:
         if job.target is None:
             return None
         if (follower := route.job.followers.get(job.target)) is None:
-            raise Failure("unavailable", f"{job.target}, which has the job, is no longer a target of {route.id}.")
+            call.note("job", f"{job.target}, which has it, is no longer a target of {route.id}")
+            raise Failure("unavailable", "The job's target is gone.")
         if follower.status is None:
             return None
         asking = copy(call)
@@ -192,7 +207,7 @@ class Jobs:
         masked = self._masked.get(job.id) or Secrets()
         result.data = masked.scrub_data(result.data)
         if result.error:
-            masked.scrub_failure(result.error)
+            (masked | self._credentials.get(job.id, Secrets())).scrub_failure(result.error)
             if job.fingerprint and result.error.leaves_doubt:
                 result.error = unknown_outcome(result.error)
         return result
@@ -234,10 +249,15 @@ def _pending(job_id: str, target: str | None) -> Result:
 
 
 def _status_unknown(cause: Failure, job: Job) -> Failure:
-    """Never `rejected`, which would say that the job had done nothing."""
-    message = f"The job may still be running, but its status request failed: {cause.message}"
-    code = cause.code if cause.transient else "upstream_failed"
-    return Failure(code, message, retry_after=cause.retry_after, **{**cause.facts, "job_id": job.id})
+    """Never `rejected`, which would say that the job had done nothing. The target's words are left out: they may
+    repeat a masked param, which another replica would not know."""
+    return Failure(
+        cause.code if cause.transient else "upstream_failed",
+        f"The job may still be running, but its status request ended in {cause.code}. Ask again later.",
+        retry_after=cause.retry_after,
+        upstream_status=cause.facts.get("upstream_status"),
+        job_id=job.id,
+    )
 
 
 def _no_store(error: StoreError, consequence: str) -> Failure:

@@ -41,6 +41,7 @@ async def test_refusals_are_recorded_and_filters_pages_and_sums_agree(shop):
     assert [each["state"] for each in calls[0]["states"]] == ["received", "outcome"]
     counts = {"agent=billing": 3, "user=u1": 1, "session_id=s1": 1, "route=order&code=ok": 3, "since=1h": 6}
     counts |= {"until=1h": 0, "agent=%27%20OR%201--": 0, "agent=": 6, "target=orders": 3}
+    counts |= {"since=999999999w": 6, "since=1H": 6}
     assert {query: len(await shop.calls(query)) for query in counts} == counts
     first = (await shop.api("calls?limit=4")).json
     assert first["calls"] + await shop.calls(f"before={first['before']}") == calls

@@ -96,6 +96,7 @@ async def test_a_block_holds_while_the_store_is_down(shop, clock, tmp_path):
     ("keys", "words"),
     [
         ("codes: forbiden", "did you mean 'forbidden'"),
+        ("codes: unauthenticated", "has no agent"),
         ("agents: suport", "did you mean 'support'"),
         ("routes: delete_ordr", "did you mean 'delete_order'"),
     ],

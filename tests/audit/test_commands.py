@@ -50,7 +50,11 @@ async def test_calls_lists_sums_exports_and_shows_with_no_gateway_running(shop, 
 
 async def test_calls_explains_a_bad_time_and_a_damaged_file(tmp_path):
     (tmp_path / "audit.db").write_text("not a database" * 100)
-    for arguments, words in ((["--since", "soon"], "--since: should be a time ago"), ([], "audit.db cannot be read")):
+    for arguments, words in (
+        (["--since", "soon"], "--since: should be a time ago"),
+        (["--config", tmp_path / "misspelt.yaml"], "does not exist"),
+        ([], "audit.db cannot be read"),
+    ):
         done = await reach("calls", "--state-dir", tmp_path, *arguments)
         assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (1, True, False)
 
@@ -90,7 +94,8 @@ async def test_approvals_decides_only_with_the_admin_token(shop, tmp_path):
 
     assert "admin token is needed" in (await approvals("approve", first, token="")).stderr
     assert (await approvals("approve", first, token="billing-key")).returncode == 1
-    assert "Is the gateway running?" in (await approvals(port=free_port())).stderr
+    for elsewhere in (free_port(), shop.port, shop.orders.port):
+        assert "No admin API answered" in (await approvals(port=elsewhere)).stderr
     assert [line.split()[0] for line in (await approvals()).stdout.splitlines()[1:]] == [first, second]
     assert (await approvals("approve", first, "--config", shop.folder, token="")).returncode == 0
     assert (await approvals("deny", second, "--reason", "too much")).stdout.startswith("Denied refund")

@@ -127,9 +127,29 @@ async def test_a_failed_job_is_a_rejection_and_is_not_started_again(gateway, rep
     assert len(reports.starts) == 1
 
 
-async def test_a_write_whose_result_cannot_be_read_is_of_unknown_outcome(gateway, reports):
+@pytest.mark.parametrize("in_time", [True, False])
+async def test_a_write_whose_result_cannot_be_read_is_held_until_it_is_settled(gateway, reports, in_time):
+    reach = await gateway(config(reports.url, {"admin": {"token": "t"}}))
+    url = None if in_time else (await reach.tool("report", {}, SHORT)).data["url"]
     reports.status = {"state": "done"}
-    assert (await (await gateway(config(reports.url))).tool("report")).code == "outcome_unknown"
+    answers = [await (reach.get(url) if url else reach.tool("report")), await reach.tool("report")]
+    assert ([answer.code for answer in answers], len(reports.starts)) == (["outcome_unknown"] * 2, 1)
+    [held] = (await reach.admin("GET", "/api/unknown", token="t")).json["calls"]
+    await reach.admin("POST", f"/api/calls/{held['id']}/settle", token="t")
+    reports.status = RESULT
+    assert ((await reach.tool("report")).data, len(reports.starts)) == (SHAPED, 2)
+
+
+@pytest.mark.parametrize(("status", "code"), [(500, "upstream_failed"), (200, "rejected")])
+async def test_a_later_error_repeats_no_masked_param_or_credential(gateway, reports, status, code):
+    reach = await gateway(config(reports.url))
+    url = (await reach.tool("report", {"phone": "13900002222", "password": "hunter-22"}, SHORT)).data["url"]
+    words = "13900002222 did not take hunter-22"
+    reports.status, reports.status_code = {"state": "failed", "reason": words, "message": words}, status
+    answer = await reach.get(url)
+    await reach.stop()
+    assert answer.code == code
+    assert not re.search(b"13900002222|hunter-22", answer.body + stored_bytes(reach))
 
 
 @pytest.mark.parametrize("status", [404, 500])

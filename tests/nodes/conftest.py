@@ -1,23 +1,24 @@
+from functools import partial
+
 import pytest
 
 from reach_proxy.compile import compile_table
 from reach_proxy.config.loader import load
-from reach_proxy.faces.node import Uplink, hello_of, hub_url
-from reach_proxy.gateway import Pipeline
+from reach_proxy.faces.node import NodeService
+from reach_proxy.faces.node.uplink import Uplink, hub_url
 from tests.nodes.support import TOKEN
 from tests.support.gateways import eventually, write_config
 
 
-class Node:
-    def __init__(self, pipeline, uplinks):
-        self.pipeline, self.uplinks, self.is_running = pipeline, uplinks, True
+class Node(NodeService):
+    is_running = True
 
     async def stop(self, grace=0):
         if self.is_running:
             self.is_running = False
-            for uplink in self.uplinks:
-                await uplink.stop(grace)
-            await self.pipeline.close(0.05)
+            table = self.pipeline.table
+            table.settings = table.settings.model_copy(update={"shutdown_grace_ms": grace * 1000})
+            await super().stop()
 
 
 @pytest.fixture
@@ -26,11 +27,11 @@ def node(started, folders):
 
     async def start(config, *hubs, name="plant", waits=True, **options):
         folder = write_config(next(folders), config)
-        pipeline = Pipeline(compile_table(load(folder), {"state_dir": folder / "state"}))
-        hello = hello_of(name, pipeline)
-        uplinks = [Uplink(pipeline, hello, hub_url(getattr(hub, "admin_url", hub)), TOKEN, **options) for hub in hubs]
-        started.append(made := Node(pipeline, uplinks))
-        await eventually(lambda: not waits or all(uplink.is_connected for uplink in uplinks))
+        dials = [partial(Uplink, url=hub_url(getattr(hub, "admin_url", hub)), token=TOKEN, **options) for hub in hubs]
+        started.append(made := Node(compile_table(load(folder), {"state_dir": folder / "state"}), name, dials))
+        made.folder = folder
+        await made.offer_routes()
+        await eventually(lambda: not waits or all(uplink.is_connected for uplink in made.uplinks))
         return made
 
     return start

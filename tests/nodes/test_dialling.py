@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 import trustme
 
-from reach_proxy.faces import node as node_face
+from reach_proxy.faces.node import uplink
 from tests.nodes.support import hub_config, node_config
 from tests.support.gateways import eventually
 
@@ -57,8 +57,8 @@ async def test_a_node_dials_through_a_proxy_to_a_hub_behind_tls(gateway, node, t
 async def test_a_node_that_is_turned_away_says_why_and_backs_off(
     gateway, node, target, caplog, monkeypatch, config, reason
 ):
-    monkeypatch.setattr(node_face, "FIRST_BACKOFF_SECONDS", 0.001)
-    monkeypatch.setattr(node_face, "LONGEST_BACKOFF_SECONDS", 0.008)
+    monkeypatch.setattr(uplink, "FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(uplink, "LONGEST_BACKOFF_SECONDS", 0.008)
     await node(node_config((await target()).url), await gateway(config), waits=False)
 
     def pauses():

@@ -36,9 +36,16 @@ async def test_one_node_serves_both_hubs_and_stops_cleanly(gateway, tmp_path):
         offered, wrapped = await eventually(both_answer, 90)
         assert (offered.data, offered.meta["node"], wrapped.json) == ({"count": 3, "phone": "***"}, "plant-1", 3)
         assert list(await tools_of(wrapping)) == ["article_count"]
+        node.send_signal(signal.SIGHUP)
+        write_config(tmp_path / "node", NODE.replace("id: stock", "id: supply"))
+
+        async def is_reloaded():
+            return (await hub.tool("supply", {"sku": "A1"})).status == 200
+
+        await eventually(is_reloaded, 60)
         node.send_signal(signal.SIGTERM)
         await eventually(lambda: node.poll() is not None, 60)
-        assert (node.returncode, (await hub.tool("stock", {"sku": "A1"})).code) == (0, "unavailable")
+        assert (node.returncode, (await hub.tool("supply", {"sku": "A1"})).code) == (0, "unavailable")
     finally:
         node.kill()
         node.wait()
@@ -53,7 +60,11 @@ async def test_the_service_example(gateway, warehouse):
 
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
-    [(["--hub", "ftp://hub"], "--hub should look like"), (["--hub", "127.0.0.1:1", "--token", " "], "needs the hub's")],
+    [
+        (["--hub", "ftp://hub"], "--hub should look like"),
+        (["--hub", ","], "names no hub"),
+        (["--hub", "127.0.0.1:1", "--token", " "], "needs the hub's"),
+    ],
 )
 def test_a_mistaken_command_says_why(tmp_path, arguments, complaint):
     done = reach("node", *arguments, cwd=write_config(tmp_path, NODE))

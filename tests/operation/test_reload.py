@@ -155,6 +155,12 @@ async def test_a_bad_or_half_written_file_leaves_the_table_running(written, prob
     assert proxy.pipeline.table is table
 
 
+async def test_the_last_route_can_be_withdrawn_on_purpose(gateway):
+    proxy = await gateway(WHOLE)
+    write_config(proxy.folder, WHOLE.partition("routes:")[0] + "routes: []")
+    assert (await proxy.service.reload()).routes == []
+
+
 async def test_breakers_caches_and_connections_of_unchanged_targets_survive(gateway, target):
     api, broken = await target(), await target(lambda seen: seen.send(status=500))
     more = {
@@ -208,6 +214,7 @@ async def test_a_changed_target_keeps_its_endpoints_while_the_registry_is_down(g
     proxy = await gateway(config("http://orders.test", top, "discovery: etcd, service_name: orders"))
     async with no_failed_read(proxy):
         await etcd.stop()
+        top += "\nlimits: {request_bytes: 100000}"
         write_config(
             proxy.folder, config("http://orders.test", top, "discovery: etcd, service_name: orders, retries: 2")
         )

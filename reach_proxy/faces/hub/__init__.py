@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hmac
 import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -15,11 +14,10 @@ from aiohttp.typedefs import Handler
 
 from reach_proxy.call import Failure
 from reach_proxy.config.services import ServiceSettings
-from reach_proxy.faces.admin.exchange import body_as, json_response
+from reach_proxy.faces.admin.exchange import bears, body_as, json_response
 from reach_proxy.faces.hub.registry import NODE_LEASE_SECONDS, Registry
 from reach_proxy.protocols.node import wire
 from reach_proxy.protocols.node.links import Link
-from reach_proxy.state import StoreError
 from reach_proxy.values import encode
 
 if TYPE_CHECKING:
@@ -66,24 +64,15 @@ class Hub:
 
     def _has_token(self, request: web.Request) -> bool:
         registration = self._pipeline.table.settings.registration
-        given = request.headers.get("Authorization", "").encode(errors="replace")
-        return registration is not None and hmac.compare_digest(given, f"Bearer {registration.token}".encode())
+        return registration is not None and bears(request, registration.token)
 
     def _guarded(self, handler: Handler) -> Handler:
         async def guarded(request: web.Request) -> web.StreamResponse:
-            try:
-                if not self._has_token(request):
-                    raise Failure("unauthenticated", "Send 'registration.token' as the bearer token.")
-                if not self._service.is_ready:
-                    raise Failure("unavailable", "The gateway is starting or stopping. Try again later.")
-                return await handler(request)
-            except web.HTTPRequestEntityTooLarge:
-                failure = Failure.too_large("The registration", request.client_max_size)
-            except StoreError as error:
-                failure = Failure("unavailable", f"The store cannot be used: {error}. Try again later.")
-            except Failure as refusal:
-                failure = refusal
-            return json_response({"error": failure.as_json()}, failure.status)
+            if not self._has_token(request):
+                raise Failure("unauthenticated", "Send 'registration.token' as the bearer token.")
+            if not self._service.is_ready:
+                raise Failure("unavailable", "The gateway is starting or stopping. Try again later.")
+            return await handler(request)
 
         return guarded
 

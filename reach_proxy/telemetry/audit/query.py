@@ -32,9 +32,9 @@ _decoder = msgspec.json.Decoder(Record, float_hook=Decimal)
 def moment_of(text: Any) -> float:
     """Seconds since 1970, from those, from a time ago such as `15m`, or from ISO 8601, local unless it has a zone."""
     text = str(text).strip()
-    if match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *(s|sec|m|min|h|hour|d|day|w|week)s?(?: ago)?", text):
-        if not text.endswith("ms"):
-            return time.time() - float(match[1]) * _SECONDS_IN[match[2][0]]
+    if match := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *(s|sec|m|min|h|hour|d|day|w|week)s?(?: ago)?", text.lower()):
+        if not text.lower().endswith("ms"):
+            return max(time.time() - float(match[1]) * _SECONDS_IN[match[2][0]], 0)
     elif re.fullmatch(r"0|[0-9]{9,11}(?:\.[0-9]+)?", text):
         return float(text)
     try:

@@ -1,4 +1,4 @@
-"""The node face: dials out to a hub, offers this gateway's routes, and answers the calls that come back."""
+"""A node's connection to one hub: it dials, offers the routes, and answers the calls that come back."""
 
 from __future__ import annotations
 
@@ -206,8 +206,8 @@ class Uplink:
             request.id, msgspec.Raw(data), None, source, meta.get("age_ms"), meta.get("truncated"), call.dropped
         )
 
-    async def stop(self, grace: float = 0) -> None:
-        """Tells the hub to send no more, and gives the calls that are running `grace` seconds."""
+    async def stop(self, grace: float | None) -> None:
+        """Tells the hub to send no more, and gives running calls `grace` seconds, or with None their budgets."""
         self._is_leaving = True
         with suppress(ConnectionError, TimeoutError):
             async with asyncio.timeout(grace):
