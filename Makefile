@@ -24,6 +24,9 @@ bench: .venv/installed-bench
 soak: .venv/installed-dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
+fuzz: .venv/installed-fuzz
+	$(BIN)/python -m fuzz $(ARGS)
+
 reference: .venv/installed-dev
 	$(BIN)/python scripts/write-reference > docs/reference.md
 
