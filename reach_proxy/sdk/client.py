@@ -86,7 +86,7 @@ class Client(Caller):
         if error and (pause := reply.headers.get("Retry-After", "")).isdecimal():
             error.retry_after = int(pause)
         meta = envelope.meta
-        return Result(envelope.data, error, meta.get("target"), meta.get("source"), meta)
+        return Result(envelope.data, error, meta.get("target"), meta.get("source"), meta, pending=reply.status == 202)
 
     async def _close(self) -> None:
         await self._remote.close()

@@ -6,6 +6,7 @@ import asyncio
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +93,7 @@ class Gateway(Caller):
         result = await self._pipeline.handle(call)
         # A copy, so that what the caller does to it changes nothing in the cache.
         data = decode(encode(result.data)) if call.route and call.route.settings.cache else result.data
-        return Result(data, result.error, result.target, result.source, result.meta)
+        return replace(result, data=data)
 
     async def _tools(self, query: str | None, limit: int | None, vendor: Format | None) -> list[JsonObject]:
         if (form := _FORMATS.get(vendor or "mcp")) is None:
@@ -100,7 +101,7 @@ class Gateway(Caller):
         await self._pipeline.identify(call := self._new_call({}))
         routes = await self._pipeline.routes_for(call, query, limit)
         # With floats, which the vendors' clients can serialise.
-        return await asyncio.to_thread(lambda: json.loads(encode([form(route.tool) for route in routes])))
+        return await asyncio.to_thread(lambda: [json.loads(encode(form(route.tool))) for route in routes])
 
     async def _close(self) -> None:
         if self._started:

@@ -199,13 +199,14 @@ def _configured(url: str) -> tuple[str, Any]:
     address, _, query = re.sub("^valkey", "redis", url).partition("?")
     options = dict(parse_qsl(query))
     prefix = options.pop("prefix", DEFAULT_PREFIX)
-    timeouts = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
+    timeouts: dict[str, Any] = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
     try:
         if "@" in query or "@" in address.partition("://")[2].partition("/")[2] or "#" in url:
             raise ValueError
         given = parse_url(f"{address if '://' in address else f'redis://{address}'}?{urlencode(options)}")
-        fixed = {"retry": Retry(NoBackoff(), 0), "protocol": 2, "decode_responses": False}
-        return prefix, ConnectionPool(**{**timeouts, **given, **fixed}).make_connection()
+        fixed: dict[str, Any] = {"retry": Retry(NoBackoff(), 0), "protocol": 2, "decode_responses": False}
+        pool: Any = ConnectionPool(**{**timeouts, **given, **fixed})
+        return prefix, pool.make_connection()
     except (ValueError, TypeError, exceptions.RedisError):
         example = "redis://:PASSWORD@HOST:6379/0, with any / ? # or @ in the password percent-encoded"
         raise StoreError(f"'redis' should look like {example}") from None

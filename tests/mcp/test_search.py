@@ -17,10 +17,11 @@ def wsdl_of(count):
         return "".join(template.replace("#", str(number)) for number in range(count))
 
     fields = '<xs:complexType><xs:sequence><xs:element name="Id" type="xs:string"/></xs:sequence></xs:complexType>'
+    elements = each(f'<xs:element name="E#">{fields}</xs:element>')
     body = '<input><soap:body use="literal"/></input><output><soap:body use="literal"/></output>'
     return f"""<definitions xmlns="http://schemas.xmlsoap.org/wsdl/" xmlns:soap="http://schemas.xmlsoap.org/wsdl/soap/"
         xmlns:xs="http://www.w3.org/2001/XMLSchema" xmlns:t="urn:t" targetNamespace="urn:t">
-      <types><xs:schema targetNamespace="urn:t">{each(f'<xs:element name="E#">{fields}</xs:element>')}</xs:schema></types>
+      <types><xs:schema targetNamespace="urn:t">{elements}</xs:schema></types>
       {each('<message name="M#"><part name="body" element="t:E#"/></message>')}
       <portType name="P">
         {each('<operation name="Op#"><input message="t:M#"/><output message="t:M#"/></operation>')}

@@ -49,6 +49,8 @@ def repeated(message: Message, mirrored: MirroredParams) -> JsonObject:
 def check_repeated(headers: CIMultiDict[str], values: JsonObject) -> None:
     for header, value in values.items():
         given = headers.getall(header, ())
+        if given == [value] and not value.startswith("=?"):
+            continue
         if len(given) != (value is not None) or (given and not _spells(given[0].strip(), value)):
             raise ProtocolError(HEADER_MISMATCH, f"The header {header} is absent or differs from the body.")
 

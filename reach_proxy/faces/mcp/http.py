@@ -118,10 +118,9 @@ async def _read(pipeline: Pipeline, request: HttpRequest) -> Message:
         return message
     try:
         if VERSION_KEY in message.meta and message.id is not None:
-            check_repeated(headers, {VERSION_HEADER: message.meta[VERSION_KEY]})
+            values = repeated(message, _mirrored_by(pipeline, message)) if message.is_stateless else None
+            check_repeated(headers, values or {VERSION_HEADER: message.meta[VERSION_KEY]})
         check_version(message, headers.get(VERSION_HEADER, "").strip() or None)
-        if message.is_stateless and message.id is not None:
-            check_repeated(headers, repeated(message, _mirrored_by(pipeline, message)))
     except ProtocolError as fault:
         message.fault = fault
     return message
@@ -132,9 +131,9 @@ def _mirrored_by(pipeline: Pipeline, message: Message) -> MirroredParams:
     route = pipeline.table.router.by_id.get(name) if isinstance(name, str) else None
     if route is None:
         return {}
-    if route not in _mirrored:
-        _mirrored[route] = mirrored_params(route.input_schema)
-    return _mirrored[route]
+    if (mirrored := _mirrored.get(route)) is None:
+        _mirrored[route] = mirrored = mirrored_params(route.input_schema)
+    return mirrored
 
 
 async def _answer_unless_cancelled(

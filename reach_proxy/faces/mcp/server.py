@@ -65,14 +65,15 @@ class Peer(ABC):
 
 def call_for(message: Message, origin: HttpRequest | None, fixed: Mapping[str, str]) -> Call:
     """Options come from `_meta` and from the `fixed` headers, which win."""
-    options: CIMultiDict[str] = CIMultiDict()
+    options = {}
     for key, value in message.meta.items():
         if not key.startswith("io.") and value is not None and (header := _HEADER_OF_OPTION.get(fold(key))):
             options[header] = ",".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
     if origin and not options:
         return call_from(origin, "mcp")
-    options.update(fixed)
-    call = call_from(HttpRequest("POST", "", options), "mcp")
+    headers = CIMultiDict(options)
+    headers.update(fixed)
+    call = call_from(HttpRequest("POST", "", headers), "mcp")
     call.origin = origin
     return call
 
