@@ -58,8 +58,8 @@ class Language:
 
     async def understand(self, call: Call) -> None:
         """Sets `call.tool` and `call.params` from `call.text`, or raises `no_route`."""
-        text = normal((call.text or "")[: MAX_CHARACTERS + 1])
-        if len(text) > MAX_CHARACTERS:
+        written = call.text or ""
+        if len(written) > MAX_CHARACTERS or len(text := normal(written)) > MAX_CHARACTERS:
             raise Failure("too_large", f"The text is over the limit of {MAX_CHARACTERS} characters. Say it in fewer.")
         self.experience.watch(call)
         reading, now = self._rules.read(text), self._now()

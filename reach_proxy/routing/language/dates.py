@@ -87,6 +87,7 @@ _TIME = re.compile(
           | 点(?:(?P<fraction>半|一刻|三刻)|(?P<spoken>{_N})分?)? ) (?:\ ?(?P<half>[ap]m)\b)?""",
     re.IGNORECASE | re.VERBOSE,
 )
+_DECIMAL = re.compile(f"{CHINESE_NUMERAL}点[零一二三四五六七八九]+")
 
 
 def dates_in(text: str, today: date) -> list[tuple[date, Span]]:
@@ -101,7 +102,9 @@ def dates_in(text: str, today: date) -> list[tuple[date, Span]]:
 
 
 def undated(text: str, today: date) -> str:
-    return blanked(text, [span for _, span in dates_in(text, today)])
+    """The text with spaces in place of its days and times of day. 三点五 stays, being a number as well."""
+    text = blanked(text, [span for _, span in dates_in(text, today)])
+    return blanked(text, [span for _, span in times_in(text) if not _DECIMAL.fullmatch(text, *span)])
 
 
 def times_in(text: str) -> Iterator[tuple[time, Span]]:

@@ -11,6 +11,7 @@ import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import mul
 from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
@@ -61,12 +62,11 @@ class _Postings:
         self._size = len(documents)
         totals = [_sum(document) for document in documents]
         self._rarity = {term: self._rarity_of(term, spread) for term, spread in _spreads(totals).items()}
-        self._routes: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        self._routes: dict[str, dict[int, float]] = defaultdict(dict)
         for number, (document, weights) in enumerate(zip(documents, _bm25(totals), strict=True)):
             centroid = self._centroid(document) if centroid_share else {}
             for term, weight in weights.items():
-                blend = (1 - centroid_share) * weight + centroid_share * centroid.get(term, 0)
-                self._routes[term].append((number, blend))
+                self._routes[term][number] = (1 - centroid_share) * weight + centroid_share * centroid.get(term, 0)
         common = [term for term, routes in self._routes.items() if len(routes) > 8 + self._size / 32]
         self._packed = {term: self._pack(self._routes.pop(term)) for term in common}
 
@@ -76,15 +76,16 @@ class _Postings:
             weight *= share
             if term in self._packed:
                 packed += self._packed[term] * round(weight * _UNIT)
-            for number, its_weight in self._routes.get(term, ()):
-                scores[number] += weight * its_weight
+            elif term in self._routes:
+                for number, its_weight in self._routes[term].items():
+                    scores[number] += weight * its_weight
         for number, total in enumerate(array("I", packed.to_bytes(4 * self._size, sys.byteorder))):
             scores[number] += total / _UNIT**2
 
-    def _pack(self, routes: list[tuple[int, float]]) -> int:
+    def _pack(self, routes: dict[int, float]) -> int:
         """A common term's weights as one integer with 32 bits for each route, so that one addition serves them all."""
         lanes = array("I", bytes(4 * self._size))
-        for number, weight in routes:
+        for number, weight in routes.items():
             lanes[number] = round(weight * _UNIT)
         return int.from_bytes(lanes, sys.byteorder)
 
@@ -95,20 +96,15 @@ class _Postings:
     def _unit(self, counts: Vector) -> Vector:
         """Terms that no route has still count towards the length, which is what makes a stray request score low."""
         rarity = self._rarity
-        return _normalised(
-            {term: _damped(count) * (rarity.get(term) or self._rarity_of(term, 1)) for term, count in counts.items()}
-        )
+        return _normalised({term: n * (rarity.get(term) or self._rarity_of(term, 1)) for term, n in counts.items()})
 
     def _centroid(self, document: Document) -> Vector:
-        centroid: Vector = defaultdict(float)
+        """The weighted mean of its passages' unit vectors, itself of length 1."""
+        rarity, scaled = self._rarity, []
         for weight, counts in document:
-            for term, value in self._unit(counts).items():
-                centroid[term] += weight * value
-        return _normalised(centroid)
-
-
-def _damped(count: float) -> float:
-    return count if count <= 1 else 1 + math.log(count)
+            length = math.hypot(*map(mul, counts.values(), map(rarity.__getitem__, counts)))
+            scaled.append((weight / (length or 1), counts))
+        return _normalised({term: count * rarity[term] for term, count in _sum(scaled).items()})
 
 
 def _normalised(vector: Vector) -> Vector:
@@ -117,10 +113,10 @@ def _normalised(vector: Vector) -> Vector:
 
 
 def _sum(document: Document) -> Vector:
-    total: Vector = defaultdict(float)
+    total: Vector = {}
     for weight, counts in document:
         for term, count in counts.items():
-            total[term] += weight * _damped(count)
+            total[term] = total.get(term, 0) + weight * count
     return total
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from reach_proxy.routing.language.dates import dates_in, times_in, undated
 from reach_proxy.routing.language.numbers import numbers_in
 from reach_proxy.routing.language.phrases import Phrase, Span, blanked
 from reach_proxy.routing.language.slots import Slot
-from reach_proxy.routing.language.terms import content_words, spaced
+from reach_proxy.routing.language.terms import content_words, spaced, synonym_groups
 from reach_proxy.values import Json
 
 _MAX_MENTIONS = 50
@@ -20,6 +20,8 @@ _CODE = re.compile(r"(?<![\w.:/-])(?=[\w-]*\d)[A-Za-z0-9](?:[\w-]*[A-Za-z0-9])?(
 _QUOTED = re.compile(r"\"([^\"]+)\"|“([^”]+)”|「([^」]+)」|《([^》]+)》|(?<!\w)'([^']+)'(?!\w)")
 _OWN_ZONE = re.compile(r"(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d| ?(?:UTC|GMT|[A-Z]{1,2}[SD]?T)\b)")
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)", re.ASCII)
+_THROUGH = re.compile(r" *(?:to|until|till|through|[到至~-]) *", re.IGNORECASE)
+_PERCENT = re.compile(r" ?(?:%|per ?cent)", re.IGNORECASE)
 _DENIED_VALUE = re.compile(r"(?:\b(?:not|except|excluding) |(?<!是)不是|除了)$", re.I)
 _DENIED_WORD = re.compile(
     r"(?:\b(?:not|no|non|without|except|excluding)[ -](?:the )?|(?<![有是要])[不未没非](?:是|要|含|包括|有)?|除了)$",
@@ -68,7 +70,12 @@ def _moments(_: Slot, text: str, now: datetime) -> Iterator[Mention]:
 
 
 def _days(_: Slot, text: str, now: datetime) -> Iterator[Mention]:
-    return (Mention(day.isoformat(), span) for day, span in dates_in(text, now.date()))
+    """A range that runs backwards, as "Dec 20 to Jan 5" does within one year, leaves its years in doubt."""
+    days = dates_in(text, now.date())
+    for (first, (_start, after_first)), (last, (before_last, _end)) in pairwise(days):
+        if last < first and _THROUGH.fullmatch(text, after_first, before_last):
+            return
+    yield from (Mention(day.isoformat(), span) for day, span in days)
 
 
 def _times(_: Slot, text: str, now: datetime) -> Iterator[Mention]:
@@ -78,8 +85,13 @@ def _times(_: Slot, text: str, now: datetime) -> Iterator[Mention]:
 
 
 def _numbers(slot: Slot, text: str, now: datetime) -> Iterator[Mention]:
-    for value, span, is_certain in numbers_in(undated(text, now.date())):
-        yield Mention(value, span, needs_label=not (is_certain and slot.is_required))
+    """A percentage is not a sum or a count, and "lower it by 5" is a change of -5."""
+    is_absolute = slot.name_words & {"=amount", "=price", "=quantity"} and "=percent" not in slot.labels
+    is_downward = slot.is_signed_change and synonym_groups(text) & {"=increase", "=decrease"} == {"=decrease"}
+    for value, (start, end), is_certain in numbers_in(undated(text, now.date())):
+        if not (is_absolute and (text.endswith("百分之", 0, start) or _PERCENT.match(text, end))):
+            signed = -value if is_downward and value > 0 else value
+            yield Mention(signed, (start, end), needs_label=not (is_certain and slot.is_required))
 
 
 def _flags(slot: Slot, text: str, _: datetime) -> Iterator[Mention]:

@@ -67,7 +67,8 @@ class Model:
 
     def _seconds_for(self, call: Call, cards: Sequence[Card]) -> float:
         """Half of the budget stays for the call itself."""
-        budget = min(max(card.route.invoke.budget for card in cards), (call.timeout_ms or math.inf) / 1000)
+        budget = max(card.route.invoke.budget for card in cards) + 2 * call.excused
+        budget = min(budget, (call.timeout_ms or math.inf) / 1000)
         return max(0, min(self._settings.timeout_ms / 1000, budget / 2) - (time.perf_counter() - call.started))
 
     async def close(self) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from reach_proxy.mapping.mask import is_credential
 from reach_proxy.routing.language.phrases import Phrase
-from reach_proxy.routing.language.terms import content_words, normal, spaced, synonyms_of
+from reach_proxy.routing.language.terms import content_words, normal, spaced, translations_of
 from reach_proxy.routing.route import Route
 from reach_proxy.values import Json, JsonObject, as_text, shorten
 
@@ -22,6 +22,7 @@ _FORMATS = {
 _ANCHOR = re.compile(r"(?<![\[\\])\^|(?<!\\)\$(?=$|[|)])")
 _EMPTY_LABELS = content_words("id no number code value 号 编号 号码")
 _IDENTIFIER_NAME = re.compile(r"\b(?:id|no|num|number|code|sku|sn|ref|key|token|pin|phone)$|[号码]$", re.IGNORECASE)
+_CHANGES = content_words("step delta change offset adjustment", synonyms=False)
 _MAX_CHOICES = 5000
 _A_DATE = "2025-01-31"
 _CLAUSE_START = r"(?:^|[,;。]) *(?:请问|请|帮我|麻烦|查一下|查询|查查|查|看一下|看看|一下)*+"
@@ -44,6 +45,7 @@ class Slot:
         if self.is_list:
             schema = _resolved(schema.get("items"), root)
         self.type, self.format = _type_of(schema), schema.get("format")
+        self.is_signed_change = bool(self.name_words & _CHANGES) and _may_be_negative(schema)
         self.pattern = _searching(schema.get("pattern") or _FORMATS.get(self.format or ""))
         self.choices = [(Phrase(word), value) for word, value in _choices(schema)]
         self.is_closed = bool(_enumerated(schema))
@@ -91,6 +93,11 @@ def _type_of(schema: JsonObject) -> str:
     return written if isinstance(written, str) else next((each for each in written if each != "null"), "null")
 
 
+def _may_be_negative(schema: JsonObject) -> bool:
+    """Whether it says so."""
+    return bool(schema.get("minimum", 0) < 0 or re.search(r" -\d|negative|负", as_text(schema.get("description", ""))))
+
+
 def _shown(schema: JsonObject) -> JsonObject:
     shown: JsonObject = {key: schema[key] for key in ("type", "pattern", "format") if key in schema}
     if choices := _enumerated(schema):
@@ -110,8 +117,7 @@ def _choices(schema: JsonObject) -> Iterator[tuple[str, Json]]:
     known = [(value, None) for value in examples if isinstance(value, str)] if isinstance(examples, list) else []
     for value, title in (_enumerated(schema) or known)[:_MAX_CHOICES]:
         text = as_text(value)
-        translations = [word for word in synonyms_of(text) if word.isascii() != text.isascii()]
-        for word in dict.fromkeys((text, spaced(text), *(title or "").split("|"), *translations)):
+        for word in dict.fromkeys((text, spaced(text), *(title or "").split("|"), *translations_of(text))):
             if word.strip():
                 yield word.strip(), value
 

@@ -17,6 +17,7 @@ FUNCTIONAL = "~"
 """Starts a term that is made only of function words."""
 
 _RUN = re.compile(rf"([{UNSPACED}]+)|([a-z]{{0,4}})\d[\da-z]*|([^\W\d_{UNSPACED}]{{1,40}})")
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _FUNCTION_WORDS = frozenset(
     re.findall(
@@ -34,6 +35,8 @@ _FUNCTION_CHARACTERS = frozenset(
 )
 _ENDINGS = (("ies", "y"), ("ing", ""), ("ed", ""), ("ss", "ss"), ("us", "us"), ("s", ""))
 _PAIR, _EDGE, _SYNONYM = 0.4, 0.8, 1.5
+_SYNONYM_AMONG_PIECES, _SYNONYM_AMONG_CHARACTERS = 2, 1
+"""Either is about 0.7 of what the word's own pieces weigh together."""
 
 
 class Terms(NamedTuple):
@@ -41,9 +44,14 @@ class Terms(NamedTuple):
     pieces: dict[str, float]
 
 
+class _Group(NamedTuple):
+    same: list[str]
+    related: list[str]
+
+
 def normal(text: str) -> str:
-    """Full-width letters, digits and punctuation become plain ones."""
-    return unicodedata.normalize("NFKC", text).replace("’", "'")
+    """Full-width letters, digits and punctuation become plain ones, and what pasting adds unseen is dropped."""
+    return _INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).replace("’", "'").replace("−", "-")
 
 
 def spaced(name: str) -> str:
@@ -61,22 +69,32 @@ def stem(word: str) -> str:
     return word
 
 
+def _read_groups() -> dict[str, _Group]:
+    """By the term that stands for each: an equals sign and its first word."""
+    groups = {}
+    for line in files(__package__).joinpath("synonyms.txt").read_text("utf-8").splitlines():
+        same, _, related = line.partition("#")[0].partition("|")
+        if words := same.split():
+            groups[f"={words[0]}"] = _Group(words, related.split())
+    return groups
+
+
 def _groups_by_word() -> dict[str, list[str]]:
     groups = defaultdict(list)
-    for group, words in _GROUPS.items():
-        for word in dict.fromkeys(stem(word) if word.isascii() else word for word in words):
-            groups[word].append(group)
+    for name, group in _GROUPS.items():
+        for word in dict.fromkeys(map(stem, group.same + group.related)):
+            groups[word].append(name)
     return dict(groups)
 
 
-_LINES = files(__package__).joinpath("synonyms.txt").read_text("utf-8").splitlines()
-_GROUPS = {f"={words[0]}": words for line in _LINES if (words := line.partition("#")[0].split())}
+_GROUPS = _read_groups()
 _SYNONYMS = _groups_by_word()
 _UNSPACED_SYNONYM = re.compile("|".join(sorted((word for word in _SYNONYMS if not word.isascii()), key=len)[::-1]))
 _ANY_WORD = re.compile(f"{_UNSPACED_SYNONYM.pattern}|[A-Za-z]+")
 
 
 def terms_of(text: str, function_weight: float = 1) -> Terms:
+    """Each with a weight, to which a repetition adds less and less."""
     terms = Terms(defaultdict(float), defaultdict(float))
     previous = ""
     for unspaced, prefix, word in _runs(text):
@@ -90,6 +108,7 @@ def terms_of(text: str, function_weight: float = 1) -> Terms:
         terms.words[term] += weight
         for group in _SYNONYMS.get(term, ()):
             terms.words[group] += _SYNONYM
+            terms.pieces[group] += _SYNONYM_AMONG_PIECES
         if previous:
             both_functional = is_functional and previous[0] == FUNCTIONAL
             terms.words[f"{FUNCTIONAL * both_functional} {previous} {term}"] += _PAIR * weight
@@ -98,6 +117,8 @@ def terms_of(text: str, function_weight: float = 1) -> Terms:
         for piece in pieces:
             terms.pieces[piece] += share
         previous = term
+    for counts in terms:
+        counts.update({term: 1 + math.log(count) for term, count in counts.items() if count > 1})
     return terms
 
 
@@ -123,10 +144,10 @@ def without_synonyms(text: str, groups: set[str]) -> str:
     return _ANY_WORD.sub(lambda word: " " if synonym_groups(word[0]) & groups else word[0], text)
 
 
-def synonyms_of(word: str) -> list[str]:
-    return [
-        other for group in _SYNONYMS.get(word.casefold(), _SYNONYMS.get(stem(word), ())) for other in _GROUPS[group]
-    ]
+def translations_of(word: str) -> list[str]:
+    groups = _SYNONYMS.get(stem(word.casefold()), ())
+    same = [words for group in groups if stem(word.casefold()) in map(stem, words := _GROUPS[group].same)]
+    return [other for words in same for other in words if other.isascii() != word.isascii()]
 
 
 def _runs(text: str) -> list[tuple[str, str, str]]:
@@ -146,7 +167,9 @@ def _add_unspaced(terms: Terms, run: str) -> None:
     add(terms.words, run[-1], "$", _EDGE)
     for word in _UNSPACED_SYNONYM.findall(run):
         for group in _SYNONYMS[word]:
-            terms.words[FUNCTIONAL * _FUNCTION_CHARACTERS.issuperset(word) + group] += _SYNONYM
+            term = FUNCTIONAL * _FUNCTION_CHARACTERS.issuperset(word) + group
+            terms.words[term] += _SYNONYM
+            terms.pieces[term] += _SYNONYM_AMONG_CHARACTERS
 
 
 @lru_cache(maxsize=20_000)
