@@ -1,8 +1,11 @@
 """Ranking with an encoder: a real English one, and scripted endpoints."""
 
+import asyncio
+
 import pytest
 from huggingface_hub import hf_hub_download
 
+from reach_proxy.call import Call
 from tests.support.gateways import eventually, reach, write_config
 
 ENGLISH = "Xenova/all-MiniLM-L6-v2"
@@ -34,10 +37,10 @@ def by_topic(seen):
 
 @pytest.fixture
 def with_endpoint(asking, target):
-    async def start(script):
+    async def start(script, **route):
         endpoint = await target(script)
         encoder = {"address": endpoint.url, "name": "e", "language": "multilingual", "timeout_ms": 20_000}
-        return await asking(ROUTES, encoder=encoder), endpoint
+        return await asking([each | route for each in ROUTES], encoder=encoder), endpoint
 
     return start
 
@@ -63,6 +66,24 @@ async def test_words_still_rank_when_it_never_loads(with_endpoint, caplog):
     proxy, _ = await with_endpoint(lambda seen: seen.send({}, 503))
     assert (await proxy.ask("replace my punctured tyre")).meta["route"] == "tyres"
     await eventually(lambda: "could not be loaded: it answered with status 503" in caplog.text)
+
+
+async def test_a_hanging_encoder_leaves_the_route_its_budget(with_endpoint):
+    proxy, _ = await with_endpoint(lambda seen: seen.hang(), budget_ms=3000)
+    assert (await proxy.ask("replace my punctured tyre")).status == 200
+
+
+async def test_a_search_outlives_the_reload_of_an_encoder_that_it_waits_for(with_endpoint):
+    proxy, endpoint = await with_endpoint(lambda seen: seen.hang())
+    await eventually(lambda: endpoint.seen)
+    search = asyncio.create_task(proxy.pipeline.routes_for(await identified(proxy), "punctured"))
+    await proxy.service.reload()
+    assert [route.id for route in await search] == ["tyres"]
+
+
+async def identified(proxy):
+    await proxy.pipeline.table.agents.identify(call := Call("tools"), proxy.pipeline.store)
+    return call
 
 
 def test_a_folder_with_no_model_is_reported_at_load(tmp_path):

@@ -24,6 +24,7 @@ CASES = {
             "FOR12": MISSING,
             "OR12X": MISSING,
             "OR12-3": MISSING,
+            "\ufeffOR1\u200b23": {"id": "OR123"},
         },
     ),
     "identifiers": (
@@ -35,6 +36,7 @@ CASES = {
             "order 7": {"order_id": "7"},
             "the order from 2025-01-01": MISSING,
             "my last 3 orders": MISSING,
+            "the order at 3pm": MISSING,
             "the order of customer 4711": MISSING,
         },
     ),
@@ -74,7 +76,25 @@ CASES = {
             "1e5": MISSING,
             "5k": MISSING,
             "三四个": MISSING,
+            "2 billion": {"amount": 2_000_000_000},
+            "3 hundred thousand": {"amount": 300_000},
+            "3千万": {"amount": 30_000_000},
+            "two dozen": {"amount": 24},
+            "2 and a half": {"amount": Decimal("2.5")},
+            "三点五": {"amount": Decimal("3.5")},
+            "\u22124": {"amount": -4},
+            "30 at 3pm": {"amount": 30},
+            **dict.fromkeys(("at 3pm", "下午三点", "5 M", "1 000", "two and a half million", "50%", "百分之二十")),
+            **dict.fromkeys(("三块五", "1万2", "三分之一", "一百多", "二十来个", "amount two point five")),
         },
+    ),
+    "change": (
+        {"delta!": NUMBER | {"minimum": -100}},
+        {"lower it by 20%": {"delta": -20}, "减少20": {"delta": -20}, "raise it by 20": {"delta": 20}},
+    ),
+    "translated enum": (
+        {"kind!": {"enum": ["euro", "invoice", "pdf"]}},
+        {"发票": {"kind": "invoice"}, "美元": MISSING, "文件": MISSING},
     ),
     "units": (
         {"hours": NUMBER, "minutes": NUMBER},
@@ -109,6 +129,7 @@ CASES = {
             "1月1日到昨天": {"start_date": "2025-01-01", "end_date": "2025-03-11"},
             "between May 1 and May 3": {"start_date": "2025-05-01", "end_date": "2025-05-03"},
             "today": MISSING,
+            "from Dec 20 to Jan 5": MISSING,
         },
     ),
     "moment": (
@@ -160,6 +181,12 @@ async def test_an_example_shows_where_free_text_stands(asking):
     for text in ("What is the weather in New York?", "请问北京天气怎么样", "what is the weather in Oslo tomorrow"):
         await proxy.ask(text)
     assert [seen.json["city"] for seen in proxy.seen] == ["New York", "北京", "Oslo"]
+
+
+async def test_a_reference_is_followed_into_a_list(asking):
+    proxy = await asking(lookup({"a": {"anyOf": [ORDER, {"type": "null"}]}, "id!": {"$ref": "#/properties/a/anyOf/0"}}))
+    await proxy.ask("lookup OR1")
+    assert proxy.seen[0].json == {"id": "OR1"}
 
 
 async def test_a_doubt_is_shown_and_asked_about(asking):

@@ -60,6 +60,12 @@ async def test_an_old_value_never_stands_in_for_a_new_one(asking, first, second)
     assert (await proxy.ask(second, "s")).code == "invalid_params"
 
 
+async def test_a_prohibition_does_not_follow_the_last_turn(asking):
+    proxy = await asking()
+    codes = [(await proxy.ask(text, "s")).code for text in ("order OR1", "不要查OR2", "不要OR2，要OR3")]
+    assert (codes, [seen.json["order_id"] for seen in proxy.seen]) == ([None, "no_route", None], ["OR1", "OR3"])
+
+
 async def test_a_session_belongs_to_its_agent_and_user_and_expires(asking):
     proxy = await asking(agents={name: {"key": f"key-{name}", "asserts_user": True} for name in "ab"})
 

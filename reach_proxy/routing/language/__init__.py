@@ -12,7 +12,9 @@ from datetime import UTC, datetime
 from reach_proxy.call import Call, Failure
 from reach_proxy.config.settings import Settings
 from reach_proxy.routing.language.cards import Card
+from reach_proxy.routing.language.choosing import choose
 from reach_proxy.routing.language.experience import Experience
+from reach_proxy.routing.language.filling import fill
 from reach_proxy.routing.language.model import Model
 from reach_proxy.routing.language.ranking import Ranker, best
 from reach_proxy.routing.language.rules import Rules
@@ -66,9 +68,11 @@ class Language:
         scores = await self._ranker.scores(call, reading, now.date())
         session = await self._sessions.recall(call)
         turn = Turn(call, reading, session, self._in_scope(call), now, self._settings, self._model)
-        choice = await turn.choose(scores)
-        card, asked = await turn.fill(choice)
-        await self._sessions.remember(call, card, turn.named_tags, asked)
+        choice = await choose(turn, scores)
+        named_tags = reading.tags.union(session.tags if choice.continuation else ())
+        call.tags |= named_tags
+        card, asked = await fill(turn, choice)
+        await self._sessions.remember(call, card, named_tags, asked)
 
     def _in_scope(self, call: Call) -> dict[Card, None]:
         """An ordered set."""

@@ -49,9 +49,8 @@ class Meaning:
         self._vectors: LRUCache[str, Vectors] = LRUCache(1000)
 
     async def blend(self, call: Call, text: str, by_words: list[float]) -> list[float]:
-        seconds = min(self._settings.timeout_ms, (call.timeout_ms or math.inf) / 4) / 1000
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(self._seconds_for(call, by_words)):
                 cosines = await self._cosines(text.strip())
         except (NoAnswer, TimeoutError) as reason:
             call.note("encode", f"ranked without the encoder: {str(reason) or 'it was not ready in time'}")
@@ -60,6 +59,13 @@ class Meaning:
         by_meaning = np.maximum(cosines - self._unrelated, 0) / (1 - self._unrelated)
         return list(map(float, words_weight * np.array(by_words) + weight * by_meaning))
 
+    def _seconds_for(self, call: Call, by_words: list[float]) -> float:
+        """A request that goes on to run a route leaves most of the budget of the likeliest one."""
+        seconds = min(self._settings.timeout_ms, (call.timeout_ms or math.inf) / 4) / 1000
+        if call.text is None or not by_words:
+            return seconds
+        return min(seconds, self._cards[by_words.index(max(by_words))].route.invoke.budget / 4)
+
     def start(self) -> asyncio.Task[Vectors | None]:
         """Loads once, or again some time after a failure."""
         if self._loading is None or 0 < self._retry_at < time.monotonic():
@@ -67,8 +73,8 @@ class Meaning:
         return self._loading
 
     async def _cosines(self, text: str) -> Vectors:
-        centroids = await asyncio.shield(self.start())
-        if centroids is None:
+        await asyncio.wait([loading := self.start()])
+        if loading.cancelled() or (centroids := loading.result()) is None:
             raise NoAnswer("it could not be loaded")
         if not self._reads(text):
             raise NoAnswer("it reads only English" if text else "there is nothing to read")

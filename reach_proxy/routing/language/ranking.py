@@ -1,4 +1,4 @@
-"""Orders routes by how well they fit a request, and says whether the best is good enough to act on."""
+"""Orders routes by how well they fit a request."""
 
 from __future__ import annotations
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 _AVOIDED = 0.3
 _NO_SHARED_WORD = 0.5
 _NEW_ROUTE, _SETTLING_DAYS = 0.8, 7
-LEAST_LEAD = 0.02
-"""Closer than this, two routes are a tie however high they score."""
 
 
 class Scored(NamedTuple):
@@ -75,12 +73,6 @@ class Ranker:
 
 def best(scores: dict[Card, float], among: Iterable[Card], limit: int) -> list[Scored]:
     return [Scored(card, scores[card]) for card in heapq.nlargest(limit, among, scores.__getitem__)]
-
-
-def lead_of(ranked: Sequence[Scored]) -> float:
-    """Over the next route that does another job: variants that share an intent are told apart later."""
-    first = ranked[0]
-    return first.score - next((each.score for each in ranked[1:] if not first.card.is_variant_of(each.card)), 0)
 
 
 def _maturity(card: Card, today: date) -> float:

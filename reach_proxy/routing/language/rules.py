@@ -13,9 +13,9 @@ from reach_proxy.routing.language.terms import content_words, normal
 
 _PROHIBITION = re.compile(
     r"""(?: \b(?: do\ ?n'?t | do\ not | never | no\ need\ to | (?:should|must)(?:n't|\ not) | not\ to | rather\ not
-                | instead\ of | without(?=\ \w+ing\b) )\b
-            (?!\ (?:know|understand|remember|recall|see|have|think|forget|mind|get|recogni[sz]e|work|seem|like)\b)
-            (?!\ (?:you|i|we|they|got|\w+ed)\b)
+                | (?<=instead\ of) | without(?=\ \w+ing\b) )\b
+            (?!\ (?:know|understand|remember|recall|see|have|think|mind|get|recogni[sz]e|work|seem|like)\b)
+            (?!\ (?:you|i|we|they|got|\w+ed|(?:let\ \w+\ )?forget)\b)
           | (?<!要)不要(?![了紧]) | (?<!用)不用(?!了) | (?<!需)不需要(?!了) | (?<!想)不想(?!要)
           | 不必 | 无需 | 请勿 | 先不 | 暂不
           | (?<![特区类性级分识差告个辨鉴])别(?![的人名墅处忘]) )
@@ -70,6 +70,10 @@ class Reading:
     @cached_property
     def words(self) -> set[str]:
         return content_words(self.affirmed)
+
+    @property
+    def only_prohibits(self) -> bool:
+        return self.has_prohibition and not self.words
 
     def avoids(self, card: Card) -> bool:
         return bool(card.avoided) and not card.avoided.isdisjoint(self.words)

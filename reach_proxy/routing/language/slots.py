@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
+from reach_proxy.mapping.coercion import Shapes
 from reach_proxy.mapping.mask import is_credential
 from reach_proxy.routing.language.phrases import Phrase
 from reach_proxy.routing.language.terms import content_words, normal, spaced, translations_of
@@ -82,9 +83,8 @@ def _resolved(schema: Json, root: JsonObject, depth: int = 0) -> JsonObject:
     options = [each for key in ("allOf", "anyOf", "oneOf") for each in schema.get(key, ()) if each != {"type": "null"}]
     inner = options[0] if len(options) == 1 else None
     if "$ref" in schema:
-        inner = root
-        for step in schema["$ref"].split("/")[1:]:
-            inner = inner.get(step, {})
+        parts = Shapes(root, fill_defaults=False).parts(schema, (), set())
+        inner = next((part for part in parts if part is not schema), None)
     return _resolved(inner, root, depth + 1) | schema
 
 

@@ -45,8 +45,12 @@ class Terms(NamedTuple):
 
 
 class _Group(NamedTuple):
-    same: list[str]
-    related: list[str]
+    """A line of synonyms.txt, less the words that are only related."""
+
+    term: str
+    """Stands for all of them: an equals sign and the first."""
+    words: list[str]
+    stems: set[str]
 
 
 def normal(text: str) -> str:
@@ -69,26 +73,18 @@ def stem(word: str) -> str:
     return word
 
 
-def _read_groups() -> dict[str, _Group]:
-    """By the term that stands for each: an equals sign and its first word."""
-    groups = {}
+def _read_synonyms() -> dict[str, list[_Group]]:
+    groups = defaultdict(list)
     for line in files(__package__).joinpath("synonyms.txt").read_text("utf-8").splitlines():
         same, _, related = line.partition("#")[0].partition("|")
         if words := same.split():
-            groups[f"={words[0]}"] = _Group(words, related.split())
-    return groups
-
-
-def _groups_by_word() -> dict[str, list[str]]:
-    groups = defaultdict(list)
-    for name, group in _GROUPS.items():
-        for word in dict.fromkeys(map(stem, group.same + group.related)):
-            groups[word].append(name)
+            group = _Group(f"={words[0]}", words, set(map(stem, words)))
+            for each in group.stems.union(map(stem, related.split())):
+                groups[each].append(group)
     return dict(groups)
 
 
-_GROUPS = _read_groups()
-_SYNONYMS = _groups_by_word()
+_SYNONYMS = _read_synonyms()
 _UNSPACED_SYNONYM = re.compile("|".join(sorted((word for word in _SYNONYMS if not word.isascii()), key=len)[::-1]))
 _ANY_WORD = re.compile(f"{_UNSPACED_SYNONYM.pattern}|[A-Za-z]+")
 
@@ -106,9 +102,7 @@ def terms_of(text: str, function_weight: float = 1) -> Terms:
         term = FUNCTIONAL * is_functional + (stem(word) if word else f"{prefix}#")
         weight = function_weight if is_functional else 1
         terms.words[term] += weight
-        for group in _SYNONYMS.get(term, ()):
-            terms.words[group] += _SYNONYM
-            terms.pieces[group] += _SYNONYM_AMONG_PIECES
+        _add_synonyms(terms, term, "", _SYNONYM_AMONG_PIECES)
         if previous:
             both_functional = is_functional and previous[0] == FUNCTIONAL
             terms.words[f"{FUNCTIONAL * both_functional} {previous} {term}"] += _PAIR * weight
@@ -136,7 +130,7 @@ def content_words(text: str, synonyms: bool = True) -> set[str]:
 
 def synonym_groups(text: str) -> set[str]:
     words = [stem(word) for _, _, word in _runs(text)] + _UNSPACED_SYNONYM.findall(text)
-    return {group for word in words for group in _SYNONYMS.get(word, ())}
+    return {group.term for word in words for group in _SYNONYMS.get(word, ())}
 
 
 def without_synonyms(text: str, groups: set[str]) -> str:
@@ -145,9 +139,9 @@ def without_synonyms(text: str, groups: set[str]) -> str:
 
 
 def translations_of(word: str) -> list[str]:
-    groups = _SYNONYMS.get(stem(word.casefold()), ())
-    same = [words for group in groups if stem(word.casefold()) in map(stem, words := _GROUPS[group].same)]
-    return [other for words in same for other in words if other.isascii() != word.isascii()]
+    key = stem(word.casefold())
+    same = (other for group in _SYNONYMS.get(key, ()) if key in group.stems for other in group.words)
+    return [other for other in same if other.isascii() != word.isascii()]
 
 
 def _runs(text: str) -> list[tuple[str, str, str]]:
@@ -166,10 +160,14 @@ def _add_unspaced(terms: Terms, run: str) -> None:
     add(terms.words, run[0], "^", _EDGE)
     add(terms.words, run[-1], "$", _EDGE)
     for word in _UNSPACED_SYNONYM.findall(run):
-        for group in _SYNONYMS[word]:
-            term = FUNCTIONAL * _FUNCTION_CHARACTERS.issuperset(word) + group
-            terms.words[term] += _SYNONYM
-            terms.pieces[term] += _SYNONYM_AMONG_CHARACTERS
+        _add_synonyms(terms, word, FUNCTIONAL * _FUNCTION_CHARACTERS.issuperset(word), _SYNONYM_AMONG_CHARACTERS)
+
+
+def _add_synonyms(terms: Terms, word: str, mark: str, among_pieces: float) -> None:
+    for group in _SYNONYMS.get(word, ()):
+        terms.words[mark + group.term] += _SYNONYM
+        if word in group.stems:
+            terms.pieces[mark + group.term] += among_pieces
 
 
 @lru_cache(maxsize=20_000)
