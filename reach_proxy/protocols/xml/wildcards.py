@@ -135,7 +135,7 @@ def write(writer: Writer, tag: str, value: Json, *, is_typed_by_value: bool = Fa
     is_text = value.keys() - RESERVED == {VALUE} and NAMES not in value
     if value.get(NIL) or (is_text and value[VALUE] is None):
         return writer.wrap(tag, "", attributes + writer.attribute(XSI_NIL, "true"))
-    if is_text and (text_type.item or not isinstance(value[VALUE], (dict, list))):
+    if is_text and (text_type is not STRING or not isinstance(value[VALUE], (dict, list))):
         return writer.wrap(tag, escape(writer.text(text_type, value[VALUE])), attributes)
     return writer.wrap(tag, weave(write_elements(writer, value, namespace_of(tag)), value.get(TEXT, [])), attributes)
 

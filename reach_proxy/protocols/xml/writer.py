@@ -49,6 +49,8 @@ class Writer(Markup):
     def root(self, field: Field, content: Json, attributes: str = "") -> str:
         """The inverse of `Reader.root`."""
         if isinstance(field.type, Open):
+            if isinstance(content, dict) and content.keys() == {VALUE} and not isinstance(content[VALUE], (dict, list)):
+                content = content[VALUE]
             return self.element(field.tag, field.type, content, attributes)
         if isinstance(field.type, Complex):
             if content == {NIL: True} and field.nillable:

@@ -111,7 +111,9 @@ class Schemas:
             if found is None or found in heads:
                 break
             node = found
-        return made or (ANY_TYPE if kind == "element" else STRING)
+        if kind == "element" and made in (None, BUILT_IN["anySimpleType"]):
+            return ANY_TYPE
+        return made or STRING
 
     def type_at(self, node: Element, attribute: str) -> Type | None:
         """The type that `attribute` names, or else the one that is written inside `node`."""

@@ -1,0 +1,79 @@
+"""A SOAP reply of 100 rows beside zeep, replies up to 50 MB, and a WSDL of 1,000 operations."""
+
+import asyncio
+import time
+
+import aiohttp
+
+from benchmarks.harness import comparison, measurement
+from benchmarks.load import Request
+from tests.soap.documents import element, envelope, fields, wsdl
+
+COLUMNS = fields(
+    id="xs:long", name="xs:string", city="xs:string", total="xs:decimal", paid="xs:boolean", at="xs:dateTime"
+)
+ROW_TYPE = f'<xs:complexType name="Row"><xs:sequence>{COLUMNS}</xs:sequence></xs:complexType>'
+ROWS = '<xs:element name="row" type="t:Row" maxOccurs="unbounded"/>'
+ROW = (
+    "<row><id>1234567</id><name>A customer</name><city>Hangzhou</city><total>199.90</total><paid>true</paid>"
+    "<at>2026-01-31T09:30:00+08:00</at></row>"
+)
+
+
+def described(operations):
+    elements = "".join(element(fields(query="xs:string"), name) + element(ROWS, f"{name}Rows") for name in operations)
+    return wsdl(ROW_TYPE + elements, 'element="t:{name}"', 'element="t:{name}Rows"', operations)
+
+
+def backend(stage, rows):
+    return stage.backend(envelope(f'<ListRows xmlns="urn:t">{ROW * rows}</ListRows>'), "text/xml")
+
+
+def target(address):
+    return {"wsdl": "s.wsdl", "address": address, "expose": "*", "reads": "*"}
+
+
+@comparison("a SOAP reply of 100 rows", goal=1 / 6)
+def _(stage):
+    address, description = backend(stage, 100), described(["List"])
+    request = Request("POST", "/_reach/tools/s_List", body=b'{"query": "all"}')
+    (file := stage.folder() / "s.wsdl").write_text(description)
+    return [
+        stage.gateway({"targets": {"s": target(address)}}, request, {"s.wsdl": description}),
+        stage.peer("aiohttp and zeep", "zeep_bridge", request, file, address),
+    ]
+
+
+@measurement("SOAP replies up to 50 MB")
+async def _(stage):
+    sizes = {"small": 1, "mb5": 5 * 10**6 // len(ROW), "mb50": 50 * 10**6 // len(ROW)}
+    targets = {name: target(backend(stage, rows)) for name, rows in sizes.items()}
+    gateway = stage.gateway({"targets": targets}, files={"s.wsdl": described(["List"])})
+    async with aiohttp.ClientSession(f"http://127.0.0.1:{gateway.port}", raise_for_status=True) as session:
+
+        async def call(name):
+            began = time.perf_counter()
+            async with session.post(f"/_reach/tools/{name}_List", json={"query": "all"}) as reply:
+                await reply.read()
+            return time.perf_counter() - began
+
+        await call("small")
+        for name in ("mb5", "mb50"):
+            before, peak, waits = gateway.processor_seconds(), 0, []
+            large = asyncio.create_task(call(name))
+            while not large.done():
+                waits.append(await call("small"))
+                peak = max(peak, gateway.megabytes())
+                await asyncio.sleep(0.05)
+            await large
+            cost = gateway.processor_seconds() - before
+            print(
+                f"  {name[2:]} MB: {cost:.2f} s of processor, {peak:.0f} MB; small calls waited {max(waits):.2f} s at most"
+            )
+
+
+@measurement("a WSDL of 1,000 operations")
+async def _(stage):
+    description = described([f"List{number}" for number in range(1000)])
+    gateway = stage.gateway({"targets": {"s": target(backend(stage, 1))}}, files={"s.wsdl": description})
+    print(f"  ready in {gateway.ready_seconds:.2f} s, {gateway.processor_seconds():.2f} s of processor (goal: 3 s)")

@@ -1,0 +1,115 @@
+from decimal import Decimal
+
+import pytest
+from lxml import etree
+
+from tests.soap.documents import element, envelope, fields, schema, wsdl
+
+ASK = element("", "ask")
+ANY = 'type="xs:anyType"'
+DATASET = (
+    '<xs:schema xmlns="" xmlns:m="urn:schemas-microsoft-com:xml-msdata"><xs:element name="DS" m:IsDataSet="true">'
+    f'<xs:complexType><xs:choice maxOccurs="unbounded">{element(fields(n="xs:int"), "Row")}</xs:choice>'
+    '</xs:complexType></xs:element></xs:schema><d:diffgram xmlns:d="urn:schemas-microsoft-com:xml-diffgram-v1">'
+    '<DS xmlns=""><Row d:id="Row1"><n>7</n></Row></DS></d:diffgram>'
+)
+READINGS = {
+    "out of order": (fields(a="xs:string", b="xs:string"), "<b>2</b><a>1</a>", {"a": "1", "b": "2"}),
+    "unknown element": (fields(a="xs:int"), "<a>1</a><z>x</z>", {"a": 1, "z": "x"}),
+    "control character": (fields(a="xs:string"), "<a>A&#x1B;B &amp; C</a>", {"a": "AB & C"}),
+    "long": (fields(a="xs:long"), "<a>9223372036854775807</a>", {"a": 2**63 - 1}),
+    "date with offset": (fields(a="xs:date"), "<a>2024-10-11+02:00</a>", {"a": "2024-10-11+02:00"}),
+    "midnight": (fields(a="xs:time"), "<a>24:00:00</a>", {"a": "00:00:00"}),
+    "mysql dates": (
+        fields(a="xs:dateTime", b="xs:dateTime"),
+        "<a>2017-08-01 12:12:12</a><b>0000-00-00 00:00:00</b>",
+        {"a": "2017-08-01T12:12:12", "b": None},
+    ),
+    "nil structure": (element(fields(x="xs:int"), "c"), '<c xsi:nil="true"/>', {"c": None}),
+    "dataset": ('<xs:element ref="xs:schema"/><xs:any/>', DATASET, {"Row": [{"n": 7}]}),
+}
+TYPES = (
+    '<xs:element name="head" abstract="true"/><xs:element name="group-id" type="xs:string" substitutionGroup="t:head"/>'
+    '<xs:complexType name="Pet" abstract="true"/><xs:complexType name="Dog"><xs:complexContent>'
+    f'<xs:extension base="t:Pet"><xs:sequence>{fields(age="xs:int")}</xs:sequence></xs:extension></xs:complexContent>'
+    '</xs:complexType><xs:simpleType name="Ints"><xs:list itemType="xs:int"/></xs:simpleType>'
+)
+CHOICE = f"<xs:choice>{fields(a='xs:int', b='xs:int')}</xs:choice>"
+ROUND_TRIPS = {
+    "substitution": ('<xs:element ref="t:head"/>', {"group-id": "g <&>"}),
+    "derived type": (fields(pet="t:Pet"), {"pet": {"_type": "Dog", "age": 3}}),
+    "simple types": (
+        fields(a="t:Ints", b="xs:QName", c="xs:double", d="xs:decimal", e="xs:string"),
+        {"a": [1, 2], "b": "{urn:x}y", "c": "INF", "d": Decimal("0.10"), "e": ""},
+    ),
+    "interleaving": (
+        CHOICE.replace("<xs:choice", '<xs:choice maxOccurs="9"'),
+        {"a": [1, 3], "b": [2], "_order": ["a", "b", "a"]},
+    ),
+    "wildcard": ('<xs:any processContents="lax"/>', {"_any": {"x": {"y": ["1", "2"]}, "_names": {"x": "{urn:x}x"}}}),
+    "name beyond ASCII": (fields(订单="xs:int"), {"订单": 1}),
+}
+ARRAYS = "".join(
+    f'<xs:complexType name="{name}"><xs:complexContent><xs:restriction base="enc:Array"><xs:attribute '
+    f'ref="enc:arrayType" w:arrayType="{item}[]"/></xs:restriction></xs:complexContent></xs:complexType>'
+    for name, item in (("Ss", "xs:string"), ("Fs", "t:F"))
+) + (f'<xs:complexType name="F"><xs:sequence>{fields(id="xs:string", values="t:Ss")}</xs:sequence></xs:complexType>')
+
+
+def echo(seen):
+    seen.send(seen.body, kind="text/xml")
+
+
+@pytest.mark.parametrize(("content", "reply", "wanted"), READINGS.values(), ids=READINGS)
+async def test_reads_what_servers_really_send(service, content, reply, wanted):
+    description = wsdl(ASK + element(content), 'element="t:ask"', 'element="t:r"')
+    proxy, _ = await service(description, b"\n " + envelope(f'<other xmlns="urn:t">{reply}</other>'))
+    assert (await proxy.tool("s_op")).data == wanted
+
+
+@pytest.mark.parametrize(("content", "value"), ROUND_TRIPS.values(), ids=ROUND_TRIPS)
+async def test_sends_valid_xml_that_reads_back_the_same(service, content, value):
+    proxy, backend = await service(wsdl(TYPES + element(content)), echo)
+    assert (await proxy.tool("s_op", value)).data == value
+    validator = etree.XMLSchema(etree.fromstring(schema(TYPES + element(content))))
+    validator.assertValid(etree.fromstring(backend.seen[0].body)[0][0])
+
+
+@pytest.mark.parametrize(
+    ("content", "value", "words"),
+    [
+        (CHOICE, {"a": 1, "b": 2}, "must have one of a, b"),
+        (CHOICE, {}, "must have one of a, b"),
+        (fields(a="xs:date"), {"a": "tomorrow"}, "a must look like 2026-01-31"),
+        (fields(pet="t:Pet"), {"pet": {"_type": "Dog"}}, "pet.age is required"),
+        ("<xs:any/>", {"_any": {"a><b": "x"}}, "is not a name that XML allows"),
+    ],
+)
+async def test_refuses_what_the_schema_forbids(service, content, value, words):
+    proxy, backend = await service(wsdl(TYPES + element(content)), echo)
+    assert words in (await proxy.tool("s_op", value)).error["message"]
+    assert not backend.seen
+
+
+async def test_encoded_values_name_their_types_at_every_depth(service):
+    proxy, backend = await service(wsdl(ARRAYS, 'type="t:Fs"', encoded=True), echo)
+    rows = [{"id": "x", "values": ["a", "b"]}]
+    assert (await proxy.tool("s_op", {"a": rows})).data == {"ret": rows}
+    for mark in (b':F[1]"', b'arrayType="xsd:string[2]"', b'<id xsi:type="xsd:string">x'):
+        assert mark in backend.seen[0].body
+
+
+async def test_follows_references_and_reads_maps(service):
+    reply = envelope(
+        '<t:opResponse><ret enc:arrayType="xs:anyType[2]"><i href="#a"/><i href="#a"/></ret></t:opResponse>'
+        '<multiRef id="a" enc:root="0" xmlns:ap="http://xml.apache.org/xml-soap" xsi:type="ap:Map">'
+        '<item><key>k</key><value xsi:type="xs:int">1</value></item></multiRef>'
+    )
+    proxy, _ = await service(wsdl("", ANY, encoded=True), reply)
+    assert (await proxy.tool("s_op", {"a": "x"})).data == {"ret": [{"k": 1}, {"k": 1}]}
+
+
+async def test_references_cannot_multiply_a_reply(service):
+    levels = "".join(f'<m id="n{n}"><a href="#n{n + 1}"/><b href="#n{n + 1}"/></m>' for n in range(40))
+    proxy, _ = await service(wsdl("", ANY, encoded=True), envelope(f'<t:o><ret href="#n0"/></t:o>{levels}'))
+    assert "times as large" in (await proxy.tool("s_op", {"a": "x"})).error["message"]
