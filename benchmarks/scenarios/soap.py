@@ -36,7 +36,7 @@ def target(address):
 @comparison("a SOAP reply of 100 rows", goal=1 / 6)
 def _(stage):
     address, description = backend(stage, 100), described(["List"])
-    request = Request("POST", "/_reach/tools/s_List", body=b'{"query": "all"}')
+    request = Request("POST", "/_reach/tools/s_List", {"query": "all"}, expect=b"Hangzhou")
     (file := stage.folder() / "s.wsdl").write_text(description)
     return [
         stage.gateway({"targets": {"s": target(address)}}, request, {"s.wsdl": description}),
@@ -67,9 +67,7 @@ async def _(stage):
                 await asyncio.sleep(0.05)
             await large
             cost = gateway.processor_seconds() - before
-            print(
-                f"  {name[2:]} MB: {cost:.2f} s of processor, {peak:.0f} MB; small calls waited {max(waits):.2f} s at most"
-            )
+            print(f"  {name[2:]} MB: {cost:.2f} s of processor, {peak:.0f} MB; slowest small call {max(waits):.2f} s")
 
 
 @measurement("a WSDL of 1,000 operations")

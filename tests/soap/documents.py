@@ -21,7 +21,8 @@ def fields(**types):
 
 def wsdl(declarations, sent='element="t:r"', returned=None, operations=("op",), encoded=False):
     """`{name}` in a part stands for the operation's name."""
-    body = '<soap:body use="encoded" namespace="urn:t"/>' if encoded else '<soap:body use="literal"/>'
+    style = 'encodingStyle="http://schemas.xmlsoap.org/soap/encoding/"'
+    body = f'<soap:body use="encoded" namespace="urn:t" {style}/>' if encoded else '<soap:body use="literal"/>'
 
     def each(template):
         return "".join(template.replace("{name}", name) for name in operations)

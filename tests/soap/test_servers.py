@@ -26,7 +26,9 @@ async def test_php_in_rpc_encoded(gateway, tmp_path):
 
 
 async def test_node_soap_in_document_literal(gateway, tmp_path):
-    (file := tmp_path / "s.wsdl").write_text(wsdl(element(fields(a="xs:string", n="xs:int"), "op"), 'element="t:op"'))
+    description = wsdl(element(fields(a="xs:string", n="xs:int"), "op"), 'element="t:op"')
+    # node-soap looks a request's message up by the name of its element.
+    (file := tmp_path / "s.wsdl").write_text(description.replace("opIn", "op"))
     port, environment = free_port(), {**os.environ, "NODE_PATH": str(SERVERS / "node_modules")}
     with running([program("node"), SOURCES / "echo-soap.js", port, file], port, env=environment):
         proxy = await gateway(exposing(file, address=f"http://127.0.0.1:{port}/"))
