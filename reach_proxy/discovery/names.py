@@ -25,6 +25,7 @@ LONGEST_TTL_SECONDS = 300
 NEGATIVE_TTL_SECONDS = 2
 LOCAL_TTL_SECONDS = 5
 """For the hosts file and the system's own resolver, which state none."""
+PATIENCE_SECONDS = 0.5
 MAX_NAMES = 10_000
 
 _log = logging.getLogger(__name__)
@@ -48,6 +49,19 @@ class Names:
         if not host or is_ip_address(host.rstrip(".")):
             return Answer([host.rstrip(".")], math.inf)
         return await self._shared(host, is_service=False)
+
+    async def addresses_of(self, hosts: Sequence[str]) -> dict[str, Answer]:
+        """Once one has addresses, those that take `PATIENCE_SECONDS` longer are left out. Their look-ups go on."""
+        asked = {host: asyncio.create_task(self.addresses(host)) for host in hosts}
+        try:
+            for earliest in asyncio.as_completed(asked.values()):
+                if (await earliest).records:
+                    await asyncio.wait(asked.values(), timeout=PATIENCE_SECONDS)
+                    break
+            return {host: task.result() for host, task in asked.items() if task.done()}
+        finally:
+            for task in asked.values():
+                task.cancel()
 
     async def services(self, name: str) -> Answer:
         return await self._shared(name, is_service=True)

@@ -39,6 +39,7 @@ class Tracker:
         self._tasks: list[asyncio.Task[None]] = []
         self._instances: Sequence[Instance] = ()
         self._addresses: dict[str, Sequence[str]] = {}
+        self._name_errors: dict[str, str | None] = {}
         self._listing_error: str | None = None
         self._error: str | None = None
         self._changed, self._answered = asyncio.Event(), asyncio.Event()
@@ -103,14 +104,16 @@ class Tracker:
         if self._names is None:
             self._addresses = {host: [host.rstrip(".")] for host in hosts}
             return math.inf, None
-        answers = await asyncio.gather(*map(self._names.addresses, hosts))
-        self._addresses = {
-            host: self._addresses.get(host, ()) if answer.error else answer.records
-            for host, answer in zip(hosts, answers, strict=True)
-        }
-        if error := next((answer.error for answer in answers if answer.error), None):
+        answers = await self._names.addresses_of(hosts)
+        found = {host: answer.records for host, answer in answers.items() if not answer.error}
+        self._addresses = {host: found.get(host, self._addresses.get(host, ())) for host in hosts}
+        errors = self._name_errors | {host: answer.error for host, answer in answers.items()}
+        self._name_errors = {host: errors.get(host) for host in hosts}
+        if len(found) < len(answers):
             self._count_failure()
-        return min((answer.expires for answer in answers), default=math.inf), error
+        # A name that is still being looked up is asked after again at once.
+        expires = min((answers[host].expires if host in answers else 0 for host in hosts), default=math.inf)
+        return expires, next(filter(None, self._name_errors.values()), None)
 
     def _endpoints_of(self, instance: Instance) -> Iterator[Endpoint]:
         """A name's IPv6 addresses stand behind its IPv4 ones, because many hosts have no route for them."""

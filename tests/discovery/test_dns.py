@@ -147,3 +147,16 @@ async def test_a_server_that_never_answers_costs_the_call_only_its_budget(gatewa
         backends = f"{{dns: {{nameservers: '127.0.0.1:{silent.getsockname()[1]}'}}}}"
         proxy = await gateway(config(backends, "{address: orders.test, budget_ms: 500}"))
         assert "while looking for orders" in (await proxy.get("/read")).error["message"]
+
+
+async def test_a_name_that_gets_no_answer_does_not_hold_up_the_others(registry, target, gateway, monkeypatch):
+    monkeypatch.setattr(dns, "LOOK_UP_SECONDS", 600)
+    orders = await target()
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        records = [NODE, f"--server=/lost.example/127.0.0.1#{silent.getsockname()[1]}", srv("lost.example", 1)]
+        server = await registry(Dnsmasq, options=[*records, srv("node.test", orders.port)])
+        proxy = await gateway(config(server.backends, server.target))
+        assert (await proxy.get("/read", {"X-AR-Timeout-Ms": "10000"})).status == 200
+        await server.serve(*records, srv("node.test", orders.port), "--host-record=lost.example,127.0.0.2")
+        await eventually(lambda: len(proxy.pipeline.table.targets["orders"].source.known) == 2, 30)
