@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -19,7 +20,7 @@ from reach_proxy.protocols.xml.exchange import XmlExchange
 from reach_proxy.protocols.xml.markup import Unfit, escape
 from reach_proxy.values import Json, JsonObject, as_text
 
-_SCALARS = {
+_SCALARS: dict[str, Callable[[str], Json]] = {
     **dict.fromkeys(("int", "i1", "i2", "i4", "i8", "biginteger"), BUILT_IN["integer"].parse),
     **dict.fromkeys(("double", "float", "bigdecimal"), BUILT_IN["decimal"].parse),
     "boolean": BUILT_IN["boolean"].parse,

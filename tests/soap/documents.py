@@ -33,11 +33,14 @@ def wsdl(declarations, sent='element="t:r"', returned=None, operations=("op",), 
     )
     sides = '<w:input message="t:{name}In"/><w:output message="t:{name}Out"/>'
     declared = each(f'<w:operation name="{{name}}">{sides}</w:operation>')
-    bound = each(f'<w:operation name="{{name}}"><w:input>{body}</w:input><w:output>{body}</w:output></w:operation>')
+    details = f'<soap:operation soapAction="{{name}}"/><w:input>{body}</w:input><w:output>{body}</w:output>'
+    bound = each(f'<w:operation name="{{name}}">{details}</w:operation>')
     return f"""<w:definitions {NAMESPACES} xmlns:soap="http://schemas.xmlsoap.org/wsdl/soap/" targetNamespace="urn:t">
       <w:types>{schema(declarations, "unqualified" if encoded else "qualified")}</w:types>{messages}
       <w:portType name="P">{declared}</w:portType>
-      <w:binding name="B" type="t:P"><soap:binding style="{"rpc" if encoded else "document"}"/>{bound}</w:binding>
+      <w:binding name="B" type="t:P">
+        <soap:binding style="{"rpc" if encoded else "document"}" transport="http://schemas.xmlsoap.org/soap/http"/>
+        {bound}</w:binding>
       <w:service name="S"><w:port name="Q" binding="t:B"><soap:address location="http://127.0.0.1/"/></w:port>
       </w:service></w:definitions>"""
 

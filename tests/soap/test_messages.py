@@ -70,7 +70,7 @@ async def test_ws_security_and_addressing(service, tmp_path):
     verify_envelope(sent, str(tmp_path / "cert.pem"))
     _, password, nonce, created = (each.text for each in sent.find(".//{*}UsernameToken"))
     assert password == b64encode(hashlib.sha1(b64decode(nonce) + created.encode() + b"pass&word").digest()).decode()
-    assert sent.findtext(".//{*}Action") == "urn:t:P:opRequest"
+    assert sent.findtext(".//{*}Action") == "op"
 
 
 async def test_a_broken_operation_costs_no_other(service):

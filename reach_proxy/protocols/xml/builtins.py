@@ -91,7 +91,7 @@ def _numbers() -> list[Simple]:
 
 
 def _text(name: str, spelling: str, example: str, parse: Callable[[str], Json] = collapse, **schema: str) -> Simple:
-    shown = schema or {"examples": [example]}
+    shown: JsonObject = {**schema} or {"examples": [example]}
     return Simple(XS + name, {"type": "string", **shown}, parse, re.compile(spelling), example)
 
 

@@ -51,9 +51,9 @@ class XmlExchange(ExchangeOverHttp):
             content = self._body.fill(params)
             return {} if content is ABSENT else content
         declared = self._declared
-        spare = params.keys() if declared is not None and call.effect == "read" else self._used_elsewhere
+        spare = frozenset(params) if declared is not None and call.effect == "read" else self._used_elsewhere
         if declared is not None and ticket.params:
-            spare = {*spare, *ticket.params}
+            spare = spare.union(ticket.params)
         return {name: value for name, value in params.items() if name not in spare or fold(name) in (declared or ())}
 
     def encode(self, root: str) -> bytes:

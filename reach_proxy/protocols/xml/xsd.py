@@ -30,7 +30,7 @@ from reach_proxy.protocols.xml.simple import restricted, union_of
 _DIFFGRAM = "urn:schemas-microsoft-com:xml-diffgram-v1"
 _RANK = re.compile(r"\[([^\]]*)\]")
 _ARRAYS = (ENC + "Array", ENC12 + "Array", "{http://xml.apache.org/xml-soap}Vector")
-_OPEN = {"anyType": ANY_TYPE, "ur-type": ANY_TYPE, "Struct": STRUCT, "swaRef": STRING}
+_OPEN: dict[str, Type] = {"anyType": ANY_TYPE, "ur-type": ANY_TYPE, "Struct": STRUCT, "swaRef": STRING}
 
 
 class Schemas:
