@@ -3,6 +3,7 @@
 import asyncio
 import json
 import ssl
+import xmlrpc.client
 from collections.abc import Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -69,6 +70,8 @@ _OVER_HTTP = {
         {"wsdl": str(ROOT / "adapters/erp.wsdl")},
         {"operation": "GetOrder", "body": {"OrderId": "{note}"}},
     ),
+    "xml": (lambda seen: seen.send(seen.body, kind="text/xml"), {}, {"root": "Leave"}),
+    "xmlrpc": (_xml(xmlrpc.client.dumps((NOTE,), methodresponse=True)), {}, {"operation": "leave"}),
     "jsonrpc": (answer_json_rpc({"leave": lambda note: note}), {}, {"method": "leave"}),
 }
 

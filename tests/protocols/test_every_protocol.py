@@ -134,7 +134,7 @@ async def test_a_probe_shows_the_message_and_no_secret(case, proxy_to):
 
 
 def test_the_suite_covers_every_protocol_that_dials():
-    assert BUILT_IN.keys() - CASES.keys() == {"sql", "python", "node", "xml", "xmlrpc"}
+    assert BUILT_IN.keys() - CASES.keys() == {"sql", "python", "node"}
 
 
 def test_no_driver_is_imported_until_a_target_needs_it(tmp_path):
