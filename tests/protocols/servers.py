@@ -38,29 +38,32 @@ class Certificates:
 
 @contextmanager
 def _home(certificates):
-    """A folder, and the options that run a program as its owner. Databases do not run as root."""
-    options = {"user": "nobody"} if os.getuid() == 0 else {}
+    """A folder, and the start of a command that runs as its owner, because databases do not run as root.
+
+    Popen's own `user` makes a full fork, which grpcio's threads do not always survive.
+    """
+    as_owner = [program("setpriv"), "--reuid=nobody", "--regid=nogroup", "--clear-groups"] if os.getuid() == 0 else []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / "password").write_text(PASSWORD)
         for path in (certificates.cert, certificates.key) if certificates else ():
             Path(shutil.copy(path, folder)).chmod(0o600)
-        for path in (folder, *folder.iterdir()) if options else ():
+        for path in (folder, *folder.iterdir()) if as_owner else ():
             shutil.chown(path, "nobody")
-        yield folder, {**options, "cwd": folder}
+        yield folder, as_owner
 
 
 @contextmanager
 def postgres(certificates=None):
     """The user `reach` owns the database `postgres`."""
-    with _home(certificates) as (folder, options):
-        create = [program("initdb"), "-D", "data", "-U", "reach", "-A", "scram-sha-256", "--pwfile=password"]
-        subprocess.run([*create, "-E", "UTF8", "--locale=C", "--no-sync"], check=True, capture_output=True, **options)
+    with _home(certificates) as (folder, as_owner):
+        create = [*as_owner, program("initdb"), "-D", "data", "-U", "reach", "-A", "scram-sha-256", "--pwfile=password"]
+        subprocess.run([*create, "-E", "UTF8", "--locale=C", "--no-sync"], check=True, capture_output=True, cwd=folder)
         port = free_port()
-        command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", folder, "-F"]
+        command = [*as_owner, program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", folder, "-F"]
         if certificates:
             command += ["--ssl=on", f"--ssl_cert_file={folder}/cert.pem", f"--ssl_key_file={folder}/key.pem"]
-        with running(command, port, **options) as process:
+        with running(command, port, cwd=folder) as process:
             while subprocess.run([program("pg_isready"), "-q", "-h", folder, "-p", str(port)]).returncode:
                 time.sleep(0.05)
             try:
@@ -73,15 +76,28 @@ def postgres(certificates=None):
 @contextmanager
 def mariadb(certificates=None):
     """The user `reach` owns the database `shop`."""
-    with _home(certificates) as (folder, options):
+    with _home(certificates) as (folder, as_owner):
         small = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=4M", "--debug-no-sync"]
-        create = [program("mariadb-install-db"), *small, "--auth-root-authentication-method=normal", "--skip-test-db"]
-        subprocess.run(create, check=True, capture_output=True, **options)
+        create = [
+            *as_owner,
+            program("mariadb-install-db"),
+            *small,
+            "--auth-root-authentication-method=normal",
+            "--skip-test-db",
+        ]
+        subprocess.run(create, check=True, capture_output=True, cwd=folder)
         port, socket = free_port(), f"{folder}/socket"
-        command = [program("mariadbd"), *small, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={socket}"]
+        command = [
+            *as_owner,
+            program("mariadbd"),
+            *small,
+            "--bind-address=127.0.0.1",
+            f"--port={port}",
+            f"--socket={socket}",
+        ]
         if certificates:
             command += [f"--ssl-cert={folder}/cert.pem", f"--ssl-key={folder}/key.pem"]
-        with running([*command, "--skip-name-resolve"], port, **options):
+        with running([*command, "--skip-name-resolve"], port, cwd=folder):
             with pymysql.connect(host="127.0.0.1", port=port, user="root") as root, root.cursor() as cursor:
                 cursor.execute("CREATE DATABASE shop CHARACTER SET utf8mb4")
                 cursor.execute("GRANT ALL ON *.* TO reach@'127.0.0.1' IDENTIFIED BY %s", [PASSWORD])
