@@ -6,9 +6,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.gateways import ROOT, GatewayProcess
-from tests.support.targets import Target
-
 _WORDS = "null true [] {} '' 1e999 -0 NaN $ref ${A} <<: &a *a ../ %2e %00 xsi:nil xsi:type href id unbounded"
 
 
@@ -29,6 +26,10 @@ def run_atheris(name, seconds):
 
 
 async def run_schemathesis():
+    # Imported here, because atheris instruments only what it sees being imported.
+    from tests.support.gateways import ROOT, GatewayProcess
+    from tests.support.targets import Target
+
     target = await Target().start()
     with tempfile.TemporaryDirectory() as name:
         folder, environment = Path(name), {"FUZZ_TARGET": target.url, "FUZZ_TCP": "127.0.0.1:9"}

@@ -74,13 +74,18 @@ class Expression:
         if quoted := _DOUBLE_QUOTED.search(text):
             raise Mistake(f"in JMESPath {quoted[1]} names a field; text takes single quotes: '{quoted[2]}'", *keys)
         self.text = text
+        keys_of_functions: set[int] = set()
         for node in _nodes(self._tree):
             if node["type"] == "literal":
                 node["value"] = as_json(node["value"])
+            elif node["type"] == "expref" and id(node) not in keys_of_functions:
+                raise Mistake(f"in {text!r}, & can only give a function such as sort_by its key; 'and' is &&", *keys)
             elif node["type"] == "comparator":
                 node["children"] = [_as_meant(operand) for operand in node["children"]]
             elif node["type"] == "function_expression":
                 _check_function(node["value"], len(node["children"]), keys)
+                if node["value"] in ("map", "max_by", "min_by", "sort_by"):
+                    keys_of_functions.update(map(id, node["children"]))
         self._evaluate = _compiled(self._tree)
         self._lookups = list(_lookups(self._tree))
         self.names = frozenset(path[0] for path in self._lookups) - {_EACH}

@@ -58,6 +58,7 @@ class Carried:
         if body and not (is_form or unlabelled or is_json_type(media_type)):
             raise Failure("bad_request", f"This route takes a JSON or form body, not {media_type or 'untyped bytes'}.")
         try:
+            request.query.encode()  # Raises for raw bytes that are not UTF-8.
             query = read_form(request.query) if "?" in request.target else {}
             codec = codec_of(b"", charset) if is_form else ""
             fields = read_form(body.decode(codec), codec) if is_form else parse_object(body, content_type)

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from urllib.parse import unquote
 
 from reach_proxy.config.problems import Mistake
+from reach_proxy.values import readable
 
 T = TypeVar("T")
 
@@ -18,7 +19,7 @@ _LITERAL, _MIXED, _PARAM, _END, _REST = range(5)
 
 
 def segments_of(path: str) -> list[str]:
-    segments = path.split("/")[1:]
+    segments = readable(path).split("/")[1:]
     return [unquote(segment) for segment in segments] if "%" in path else segments
 
 

@@ -156,6 +156,7 @@ def test_all_mistakes_come_at_once_with_their_line_and_the_nearest_spelling(prob
         ("effect: reed", "'read' or 'write'"),
         ("protocol: sope", "did you mean 'soap'"),
         ("response: {ok: 'a == 1'}", "backticks"),
+        ("response: {data: '[&a]'}", "'and' is &&"),
         ("""match: {when: 'a == "b"'}""", "single quotes"),
         ("response: {data: 'length(a, b)'}", "takes 1 arguments"),
         ("response: {errors: [{code: rejcted}]}", "did you mean 'rejected'"),
