@@ -57,6 +57,9 @@ def _keys_to(placeholder: str, node: Any) -> tuple[Key, ...] | None:
 
 def warnings_for(route: Route) -> Iterator[tuple[str, str]]:
     """Each with the key that it concerns."""
+    for fault in route.schema.unusable_defaults if route.settings.params and route.schema else ():
+        if fault.get("got") is not None:
+            yield "params", f"the default of {fault['field']} {fault['problem']}, so it is not filled"
     settings, cure = route.settings, "if it is a read, add 'effect: read'"
     goes_by_method = route.forward.forwards and settings.effect is None
     if route.effect == "read" or (goes_by_method and (not route.methods or "GET" in route.methods)):

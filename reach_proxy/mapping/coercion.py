@@ -201,6 +201,9 @@ class Shape:
     def _required(self) -> set[str]:
         return {name for part in self._parts for name in part.get("required", ())}
 
+    def forget_default(self, name: str) -> None:
+        self._defaults[:] = [each for each in self._defaults if each[0] != name]
+
     @cached_property
     def _defaults(self) -> list[tuple[str, Json]]:
         if not self._shapes.fill_defaults or len(self._schemas) > 1:

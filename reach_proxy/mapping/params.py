@@ -56,8 +56,11 @@ class ParamSchema:
         self.schema = schema
         self._written = written
         self._shapes = Shapes(schema, fill_defaults=written)
+        self.unusable_defaults: list[JsonObject] = []
+        """The faults of defaults that their own schema refuses, which are therefore not filled."""
         if written:
             self._check()
+            self._drop_unusable_defaults()
 
     def _check(self) -> None:
         if self.schema.get("type") != "object":
@@ -67,10 +70,14 @@ class ParamSchema:
         except ValueError as error:
             keys = getattr(error, "instance_path", ())
             raise Mistake(f"this is not a valid JSON Schema: {str(error).splitlines()[0]}", *keys) from error
-        for fault in self.clean({}, reject_unknown=False).faults:
-            if fault["field"] and "got" in fault:
-                name = fault["field"].partition(".")[0].partition("[")[0]
-                raise Mistake(f"the default of {fault['field']} {fault['problem']}", "properties", name, "default")
+
+    def _drop_unusable_defaults(self) -> None:
+        """Tool schemas often have one, such as null for a string, and mean by it that the param may be left out."""
+        filled = self._shapes.of(self.schema).clean({}, "", Findings())
+        for error in self._validator.iter_errors(filled):
+            if error.instance_path:
+                self.unusable_defaults.append(self._fault(error))
+                self._shapes.of(self.schema).forget_default(str(error.instance_path[0]))
 
     @cached_property
     def _validator(self) -> Any:

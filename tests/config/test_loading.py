@@ -162,7 +162,6 @@ def test_all_mistakes_come_at_once_with_their_line_and_the_nearest_spelling(prob
         ("response: {errors: [{code: rejcted}]}", "did you mean 'rejected'"),
         ("match: {path: '/orders/:id'}", "{id}"),
         ("params: {required: [ordr], properties: {order: {}}}", "did you mean 'order'"),
-        ("params: {properties: {a: {enum: [x], default: y}}}", "the default of a"),
         ("request: {path: 'http://host/x'}", "has no host"),
         ("response: {data: 'lenght(a)'}", "did you mean 'length'"),
         ("params: {propertis: {}}", "did you mean 'properties'"),
@@ -226,3 +225,11 @@ def test_natural_spellings_are_understood(table_of):
     assert (settings.fallback[0].target, settings.response.data) == ("api", '{"state": order.state}')
     rules = [(rule.code, rule.upstream_status, rule.status) for rule in settings.response.errors]
     assert rules == [(("rejected",), (), 400), ((), (404,), 410)]
+
+
+def test_a_default_that_its_schema_refuses_is_not_filled(table_of):
+    properties = "{a: {enum: [x], default: y}, b: {type: string, default: null}, c: {default: 1}}"
+    table = table_of(f"{TARGET}routes: [{{id: r, target: api, params: {{properties: {properties}}}}}]")
+    cleaned = table.routes[0].schema.clean({}, reject_unknown=True)
+    assert (cleaned.params, cleaned.faults) == ({"c": 1}, [])
+    assert ["the default of a" in warning for warning in table.warnings] == [True]
