@@ -14,6 +14,7 @@ from reach_proxy.call import Call, Failure, Result
 from reach_proxy.compile import Table
 from reach_proxy.delivery.attempt import rehearse
 from reach_proxy.delivery.plan import deliver
+from reach_proxy.delivery.target import Target
 from reach_proxy.policy.agents import Agent, check_allow, check_scope
 from reach_proxy.policy.approvals import Approvals, needs_approval
 from reach_proxy.policy.cache import Cache
@@ -180,9 +181,11 @@ class Pipeline:
         task.add_done_callback(self._retiring.discard)
 
     async def _retire(self, table: Table, successor: Table, its_calls: set[Call]) -> None:
+        dropped = set(table.targets.values()) - set(successor.targets.values())
         with suppress(asyncio.CancelledError):
-            while its_calls := its_calls & self.recorder.live:  # noqa: ASYNC110
+            while any(_may_need(call, dropped) for call in its_calls):
                 await asyncio.sleep(0.25)
+                its_calls &= self.recorder.live
         await table.close(keep=successor)
 
     async def close(self, grace: float = 5) -> None:
@@ -196,6 +199,14 @@ class Pipeline:
         await self.recorder.close()
         await self.webhooks.close()
         await self.store.close()
+
+
+def _may_need(call: Call, dropped: set[Target]) -> bool:
+    """A stream can outlive many tables, and must not keep them all in memory."""
+    route = call.route
+    if route is None or route.settings.poll or call.text is not None:
+        return True
+    return any(leg.target in dropped for leg in route.invoke.legs)
 
 
 def _result_of(write: asyncio.Task[Result]) -> Result:
