@@ -51,10 +51,15 @@ async def _list(pipeline: Pipeline, call: Call, request: HttpRequest, responder:
     limit = query.get("limit")
     if limit is not None and not (limit.isascii() and limit.isdigit() and 0 < len(limit.lstrip("0")) < 10):
         raise Failure("bad_request", "'limit' must be a whole number above 0.")
-    if (form := _FORMATS.get(query.get("format", "mcp").lower())) is None:
-        raise Failure("bad_request", f"'format' must be one of {', '.join(_FORMATS)}.")
+    form = tool_format(query.get("format", "mcp"))
     routes = await pipeline.routes_for(call, query.get("q"), int(limit) if limit else None)
     await send_listing(responder, lambda: {"tools": [encoded(form(route.tool)) for route in routes]})
+
+
+def tool_format(name: str) -> Callable[[JsonObject], JsonObject]:
+    if name.lower() not in _FORMATS:
+        raise Failure("bad_request", f"'format' must be one of {', '.join(_FORMATS)}.")
+    return _FORMATS[name.lower()]
 
 
 async def send_listing(responder: Responder, make: Callable[[], JsonObject]) -> None:

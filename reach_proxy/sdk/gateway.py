@@ -18,7 +18,7 @@ from reach_proxy.config.loader import Source, load
 from reach_proxy.config.problems import ConfigError
 from reach_proxy.config.tree import NOWHERE, Section, as_json, suggest
 from reach_proxy.faces.envelope import call_from
-from reach_proxy.faces.tools import _FORMATS
+from reach_proxy.faces.tools import tool_format
 from reach_proxy.gateway import Pipeline
 from reach_proxy.mapping.inbound import parse_object
 from reach_proxy.protocols.python.functions import name_of
@@ -96,8 +96,7 @@ class Gateway(Caller):
         return replace(result, data=data)
 
     async def _tools(self, query: str | None, limit: int | None, vendor: Format | None) -> list[JsonObject]:
-        if (form := _FORMATS.get(vendor or "mcp")) is None:
-            raise Failure("bad_request", f"'format' must be one of {', '.join(_FORMATS)}.")
+        form = tool_format(vendor or "mcp")
         await self._pipeline.identify(call := self._new_call({}))
         routes = await self._pipeline.routes_for(call, query, limit)
         # With floats, which the vendors' clients can serialise.
