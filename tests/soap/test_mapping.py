@@ -81,6 +81,7 @@ async def test_sends_valid_xml_that_reads_back_the_same(service, content, value)
         (CHOICE, {"a": 1, "b": 2}, "must have one of a, b"),
         (CHOICE, {}, "must have one of a, b"),
         (fields(a="xs:date"), {"a": "tomorrow"}, "a must look like 2026-01-31"),
+        (fields(a="xs:decimal"), {"a": Decimal("1e5000")}, "fewer than 4000 digits"),
         (fields(pet="t:Pet"), {"pet": {"_type": "Dog"}}, "pet.age is required"),
         ("<xs:any/>", {"_any": {"a><b": "x"}}, "is not a name that XML allows"),
     ],

@@ -68,5 +68,6 @@ async def test_plain_xml_with_and_without_a_schema(gateway, target):
     targets = {"loose": plain | {"lists": "n"}, "typed": plain | {"xsd": "s.xsd"}}
     routes = [{"id": name, "target": name, "request": {"root": "r"}} for name in targets]
     proxy = await gateway({"targets": targets, "routes": routes}, {"s.xsd": schema(element(fields(n="xs:int")))})
-    assert (await proxy.tool("loose", {"n": 1, "a": TEXT})).data == {"n": ["1"], "a": TEXT}
+    assert (await proxy.tool("loose", {"n": 1, "@a": TEXT})).data == {"n": ["1"], "a": TEXT}
+    assert b"<r a=" in backend.seen[0].body
     assert (await proxy.tool("typed", {"n": "1"})).data == {"n": 1}

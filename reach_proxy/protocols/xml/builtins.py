@@ -32,6 +32,8 @@ def _integer(text: str) -> Json:
 
 
 def _number(text: str) -> Json:
+    if len(text) < MAX_DIGITS and text.replace(".", "", 1).isdecimal():
+        return Decimal(text)
     return Decimal(text) if len(text) < MAX_DIGITS and _NUMBER.fullmatch(text) else text.strip() or None
 
 

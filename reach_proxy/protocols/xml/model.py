@@ -85,6 +85,11 @@ class Complex:
         return [*self.elements.values(), *self.attributes.values()]
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Its elements are all declared, and neither their order nor text between them has to be kept."""
+        return self.wildcard is None and not self.interleaves and not self.mixed
+
+    @cached_property
     def by_local_name(self) -> dict[str, Field]:
         """Servers often disagree with their own schema on which elements are qualified."""
         return {local_name(tag): each for tag, each in reversed(self.elements.items())}

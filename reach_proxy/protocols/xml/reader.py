@@ -101,7 +101,7 @@ class Reader:
             self._attributes(element, type_, attributes, fields)
         if not len(element):
             self._text(element, type_, fields)
-        elif type_.wildcard is None and not type_.interleaves and not type_.mixed:
+        elif type_.is_plain:
             self._elements(element, type_, fields)
         elif dataset.is_dataset(element):
             return dataset.read(self, element)
@@ -155,8 +155,13 @@ class Reader:
             if field is None:
                 unknown.append(child)
                 continue
-            text, parse, key = child.text, field.parse, field.key
-            value = parse(text) if parse and text and not len(child) else self.field(child, field)
+            parse, key = field.parse, field.key
+            if parse and (text := child.text) and not len(child):
+                value = text if parse is str else parse(text)
+            elif type(inner := field.type) is Complex and inner.is_plain and len(child) and not child.keys():
+                self._elements(child, inner, value := {})
+            else:
+                value = self.field(child, field)
             if key not in fields:
                 fields[key] = value if field.most == 1 else [value]
             elif field.most > 1:

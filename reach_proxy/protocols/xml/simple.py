@@ -11,7 +11,7 @@ from reach_proxy.protocols.xml.builtins import collapse, replace_breaks
 from reach_proxy.protocols.xml.document import XS, Element, name_of, resolve
 from reach_proxy.protocols.xml.model import Simple
 from reach_proxy.protocols.xml.patterns import portable_pattern
-from reach_proxy.values import Json, JsonObject, as_text
+from reach_proxy.values import MAX_DIGITS, Json, JsonObject, as_text
 
 _BOUNDS = {
     "minInclusive": "minimum",
@@ -135,6 +135,8 @@ def spell(type_: Simple, value: Json) -> str:
     if isinstance(value, dict) or value is None:
         raise ValueError("must be text, a number or a boolean")
     if isinstance(value, Decimal):
+        if abs(value.adjusted()) >= MAX_DIGITS:
+            raise ValueError(f"must have fewer than {MAX_DIGITS} digits")
         _check_digits(type_, value)
         if type_.schema.get("type") == "integer":
             value = int(value)

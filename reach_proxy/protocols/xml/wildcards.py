@@ -121,7 +121,7 @@ def write(writer: Writer, tag: str, value: Json, *, is_typed_by_value: bool = Fa
     if not isinstance(value, dict):
         write_value = writer.typed if is_typed_by_value and value not in (None, "") else writer.element
         return write_value(tag, natural_type(value), value)
-    attributes, text_type = "", STRING
+    value, attributes, text_type = _without_marks(value), "", STRING
     if TYPE in value:
         name = writer.checked(writer.schemas.name_of(str(value[TYPE])))
         type_ = writer.schemas.type(name)
@@ -138,6 +138,14 @@ def write(writer: Writer, tag: str, value: Json, *, is_typed_by_value: bool = Fa
     if is_text and (text_type is not STRING or not isinstance(value[VALUE], (dict, list))):
         return writer.wrap(tag, escape(writer.text(text_type, value[VALUE])), attributes)
     return writer.wrap(tag, weave(write_elements(writer, value, namespace_of(tag)), value.get(TEXT, [])), attributes)
+
+
+def _without_marks(fields: JsonObject) -> JsonObject:
+    """Takes the common spellings `@name` for an attribute and `#text` for the text."""
+    if not any(key[:1] in ("@", "#") for key in fields) or ATTRIBUTES in fields or {"#text", VALUE} <= fields.keys():
+        return fields
+    rest = {VALUE if key == "#text" else key: item for key, item in fields.items() if key[:1] != "@"}
+    return rest | {ATTRIBUTES: {key[1:]: item for key, item in fields.items() if key[:1] == "@"}}
 
 
 def _tagged(writer: Writer, fields: Json, namespace: str) -> Iterable[tuple[str, str, Json]]:
