@@ -23,7 +23,8 @@ from tests.support.targets import Target
 CALLERS, PAUSE_SECONDS, STRETCHES = 16, 0.03, 10
 TOKEN = "soak-token"
 SOAP_REPLY = b"""<Envelope xmlns="http://schemas.xmlsoap.org/soap/envelope/"><Body>
-<GetOrderResponse xmlns="urn:example:erp"><Status>paid</Status><Total>1.5</Total></GetOrderResponse></Body></Envelope>"""
+<GetOrderResponse xmlns="urn:example:erp"><Status>paid</Status><Total>1.5</Total></GetOrderResponse>
+</Body></Envelope>"""
 
 
 def configuration(flaky, steady, edition):
@@ -144,9 +145,8 @@ async def soak(folder, minutes):
     finally:
         for each in (gateway, flaky, steady):
             await each.stop()
-    print(
-        f"{outcomes.total()} calls made, {recorded} recorded, {reloads} reloads, {errors} errors logged: {dict(outcomes)}"
-    )
+    print(f"{outcomes.total()} calls made, {recorded} recorded; {reloads} reloads; {errors} errors logged")
+    print(dict(outcomes))
     early, late = ([max(column) for column in zip(*part, strict=True)] for part in (samples[2:5], samples[-3:]))
     is_flat = all(after <= before + slack for before, after, slack in zip(early, late, (5, 16, 16), strict=True))
     return is_flat and recorded == outcomes.total() and not errors and not outcomes[500]

@@ -21,7 +21,9 @@ def run_atheris(name, seconds):
             (corpus / str(number)).write_bytes(seed)
         (words := Path(folder, "words")).write_text("".join(f'"{word}"\n' for word in _WORDS.split()))
         options = [f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=2000", f"-dict={words}", "-verbosity=0"]
-        atheris.Setup([name, str(corpus), *options, "-print_final_stats=1", f"-artifact_prefix=crash-{name}-"], function)
+        atheris.Setup(
+            [name, str(corpus), *options, "-print_final_stats=1", f"-artifact_prefix=crash-{name}-"], function
+        )
         atheris.Fuzz()
 
 
@@ -38,7 +40,9 @@ async def run_schemathesis():
         checks = ["--checks", "content_type_conformance,response_schema_conformance,status_code_conformance"]
         try:
             ran = await asyncio.to_thread(subprocess.run, [*command, *checks, "--url", gateway.url], cwd=folder)
-            faults = [line for line in gateway.log.splitlines() if '"code":"internal"' in line or '"level":"error"' in line]
+            faults = [
+                line for line in gateway.log.splitlines() if '"code":"internal"' in line or '"level":"error"' in line
+            ]
         finally:
             await gateway.stop()
             await target.stop()

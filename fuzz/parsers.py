@@ -128,7 +128,11 @@ def tcp_frames(data):
     framing = _table.router.by_id["tcp"].invoke.legs[0].exchange._framing
     with suppress(ValueError, Failure):
         size = framing.frame_size(bytearray(data), 0)
-        if size is not None and size <= len(data) and isinstance(value := _read("tcp", framing.unwrap(data[:size])), dict):
+        if (
+            size is not None
+            and size <= len(data)
+            and isinstance(value := _read("tcp", framing.unwrap(data[:size])), dict)
+        ):
             _build("tcp", decode(encode(value)))
 
 

@@ -295,10 +295,10 @@ async def test_digits_that_could_be_a_date_are_never_read_as_seconds(translating
     assert (await proxy.tool("it")).data["at"] == ["2024-01-02T10:00:00Z", "2024010210", "2024-01-02T10:00:00Z"]
 
 
-@pytest.mark.parametrize("target", [b"/o/%C1%F5", b"/o/\xc1\xf5", b"/o/1?a=%C1%F5", b"/o/1?a=\xc1\xf5"])
-async def test_params_that_are_not_utf8_are_refused_rather_than_mangled(translating, target):
+@pytest.mark.parametrize("path", [b"/o/%C1%F5", b"/o/\xc1\xf5", b"/o/1?a=%C1%F5", b"/o/1?a=\xc1\xf5"])
+async def test_params_that_are_not_utf8_are_refused_rather_than_mangled(translating, path):
     proxy, api = await translating('match: {path: "/o/{id}"}, request: {path: "/{id}"}')
     reader, writer = await asyncio.open_connection("127.0.0.1", proxy.port)
-    writer.write(b"GET %s HTTP/1.0\r\n\r\n" % target)
+    writer.write(b"GET %s HTTP/1.0\r\n\r\n" % path)
     assert (b'"bad_request"' in await reader.read(), api.seen) == (True, [])
     writer.close()
