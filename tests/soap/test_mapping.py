@@ -114,3 +114,12 @@ async def test_references_cannot_multiply_a_reply(service):
     levels = "".join(f'<m id="n{n}"><a href="#n{n + 1}"/><b href="#n{n + 1}"/></m>' for n in range(40))
     proxy, _ = await service(wsdl("", ANY, encoded=True), envelope(f'<t:o><ret href="#n0"/></t:o>{levels}'))
     assert "times as large" in (await proxy.tool("s_op", {"a": "x"})).error["message"]
+
+
+async def test_a_recursive_mixed_type_is_defined_once(service):
+    node = '<xs:sequence><xs:element name="n" type="t:Node" minOccurs="0"/></xs:sequence>'
+    declarations = f'<xs:complexType name="Node" mixed="true">{node}</xs:complexType>' + element(fields(n="t:Node"))
+    proxy, _ = await service(wsdl(declarations), echo)
+    value = {"n": {"n": {"n": {"value": "leaf"}}, "_text": ["before", "after"]}}
+    assert (await proxy.tool("s_op", value)).data == value
+    assert list((await proxy.get("/_reach/tools")).json["tools"][0]["inputSchema"]["$defs"]) == ["Node"]

@@ -86,3 +86,10 @@ async def test_imports_must_be_saved_first(service, tmp_path):
     keys = save_wsdl("http://127.0.0.1:1/s?wsdl", lambda url: served[url].encode(), tmp_path, "s")
     proxy, _ = await service("", saying("ok"), wsdl=str(tmp_path / keys["wsdl"]))
     assert (await proxy.tool("s_op")).data == {"a": "ok"}
+
+
+async def test_soap_12_is_sent_when_the_port_says_so(service):
+    proxy, backend = await service(TEXT.replace("wsdl/soap/", "wsdl/soap12/"), saying("ok"))
+    assert (await proxy.tool("s_op", {"a": ""})).data == {"a": "ok"}
+    assert backend.seen[0].headers["Content-Type"] == 'application/soap+xml; charset=utf-8; action="op"'
+    assert etree.fromstring(backend.seen[0].body).tag == "{http://www.w3.org/2003/05/soap-envelope}Envelope"
