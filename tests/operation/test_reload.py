@@ -3,6 +3,7 @@ import gc
 import shutil
 import signal
 import ssl
+import weakref
 
 import pytest
 import trustme
@@ -187,6 +188,32 @@ async def test_a_changed_target_never_gets_an_earlier_ones_cached_answer(gateway
         write_config(proxy.folder, config(api.url, keys=keys, route="cache: {ttl_ms: 600000}"))
         await proxy.service.reload()
         assert (await proxy.get("/read")).json == {"as": f"t{number}"}
+
+
+async def test_a_long_stream_keeps_only_its_own_target_through_reloads(gateway, target):
+    ending = asyncio.Event()
+
+    async def stream(seen):
+        seen.start_chunked()
+        await ending.wait()
+        seen.chunk(b"data: last\n\n")
+        seen.chunk(b"")
+
+    api = await target(stream)
+    proxy, tables = await gateway(config(api.url)), weakref.WeakSet()
+    streaming = asyncio.create_task(proxy.get("/read"))
+    await eventually(lambda: api.seen)
+    for retries in range(2, 6):
+        write_config(proxy.folder, config(api.url, "", f"retries: {retries}"))
+        tables.add(await proxy.service.reload())
+
+    def only_the_first_and_last_are_left():
+        gc.collect()
+        return len(tables) == 2
+
+    await eventually(only_the_first_and_last_are_left)
+    ending.set()
+    assert (await streaming).body == b"data: last\n\n"
 
 
 async def test_a_call_keeps_the_table_that_it_started_with(gateway, target):

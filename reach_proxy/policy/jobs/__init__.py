@@ -19,13 +19,14 @@ from cachetools import TTLCache
 
 from reach_proxy.call import Budget, Call, Failure, Result
 from reach_proxy.config.routes import Poll
-from reach_proxy.delivery.jobs import JOB_PATH, JOB_TOOL, Follower, StillRunning
+from reach_proxy.delivery.jobs import Follower, StillRunning
 from reach_proxy.delivery.plan import deliver, unknown_outcome
 from reach_proxy.mapping.mask import Secrets, credentials_in
 from reach_proxy.mapping.response import Answer
 from reach_proxy.policy.agents import check_scope
 from reach_proxy.policy.holds import Holds
-from reach_proxy.policy.job_records import Job, JobRecords
+from reach_proxy.policy.jobs.answers import no_callback, no_store, pending, status_unknown
+from reach_proxy.policy.jobs.records import Job, JobRecords
 from reach_proxy.policy.outcomes import pack, raw_bytes, unpack
 from reach_proxy.policy.records import fingerprint_of
 from reach_proxy.routing.route import Route
@@ -70,7 +71,7 @@ class Jobs:
             try:
                 await self._records.update(job)
             except StoreError as error:
-                raise _no_store(error, "the job was not started") from error
+                raise no_store(error, "the job was not started") from error
         try:
             started = await deliver(starting)
         except Failure as failure:
@@ -80,7 +81,7 @@ class Jobs:
         try:
             await self._records.update(job, target=started.target, handle=msgspec.Raw(encode(started.data)))
         except StoreError as error:
-            lost = _no_store(error, "the job that was started cannot be followed")
+            lost = no_store(error, "the job that was started cannot be followed")
             raise (lost if call.effect == "read" else unknown_outcome(lost)) from error
         return Result(target=started.target, source=started.source, meta={"job_id": job.id})
 
@@ -117,14 +118,14 @@ class Jobs:
             pass
         except StoreError as error:
             if is_tool:
-                raise _no_store(error, "the job cannot be looked up") from error
+                raise no_store(error, "the job cannot be looked up") from error
         except Failure as failure:
             # Whoever has just started a job must learn its id, whatever became of the status requests.
             if is_tool or failure.code == "no_route":
                 raise
             call.note("job", f"its last status request ended in {failure.code}")
         call.note("job", "it is over" if result else "it is still running")
-        result = result or _pending(job_id, started.target)
+        result = result or pending(job_id, started.target)
         result.source = started.source or "live"
         result.meta = {**result.meta, **started.meta}
         return result
@@ -143,7 +144,7 @@ class Jobs:
                 return result
             if patience.spent:
                 if trouble:
-                    raise _status_unknown(trouble, job)
+                    raise status_unknown(trouble, job)
                 return None
             pause = max(_poll_of(route).interval_ms / 1000, (trouble and trouble.retry_after) or 0)
             with suppress(TimeoutError):
@@ -216,7 +217,7 @@ class Jobs:
         """The job whose callback URL this is, unless that has been used."""
         job, route = await self._find(job_id, router)
         if not (job and route and route.job and hmac.compare_digest(job.callback or "", _hash(token))) or job.outcome:
-            raise _no_callback()
+            raise no_callback()
         followers = route.job.followers
         return job, followers.get(job.target or "") or next(iter(followers.values()))
 
@@ -227,7 +228,7 @@ class Jobs:
             return False
         result.target = follower.target.name
         if not await self._records.update(job, outcome=msgspec.Raw(pack(self._final(job, result)))):
-            raise _no_callback()
+            raise no_callback()
         if waiting := self._called_back.get(job.id):
             waiting.set()
         return True
@@ -240,29 +241,3 @@ def _poll_of(route: Route) -> Poll:
 
 def _hash(token: str) -> str:
     return digest(raw_bytes(token))
-
-
-def _pending(job_id: str, target: str | None) -> Result:
-    advice = f"The job is still running. Do not start it again: call the tool {JOB_TOOL} with this job_id."
-    data = {"job_id": job_id, "status": "running", "url": JOB_PATH + job_id, "message": advice}
-    return Result(data, target=target, pending=True)
-
-
-def _status_unknown(cause: Failure, job: Job) -> Failure:
-    """Never `rejected`, which would say that the job had done nothing. The target's words are left out: they may
-    repeat a masked param, which another replica would not know."""
-    return Failure(
-        cause.code if cause.transient else "upstream_failed",
-        f"The job may still be running, but its status request ended in {cause.code}. Ask again later.",
-        retry_after=cause.retry_after,
-        upstream_status=cause.facts.get("upstream_status"),
-        job_id=job.id,
-    )
-
-
-def _no_store(error: StoreError, consequence: str) -> Failure:
-    return Failure("unavailable", f"The gateway's store cannot be used ({error}), so {consequence}. Try again later.")
-
-
-def _no_callback() -> Failure:
-    return Failure("no_route", "This callback URL is wrong, has been used, or has expired.")
