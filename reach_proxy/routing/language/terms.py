@@ -164,9 +164,10 @@ def _add_unspaced(terms: Terms, run: str) -> None:
 
 
 def _add_synonyms(terms: Terms, word: str, mark: str, among_pieces: float) -> None:
+    """An English word that is only related would weigh enough among the pieces to choose a route by itself."""
     for group in _SYNONYMS.get(word, ()):
         terms.words[mark + group.term] += _SYNONYM
-        if word in group.stems:
+        if word in group.stems or not word.isascii():
             terms.pieces[mark + group.term] += among_pieces
 
 
