@@ -46,9 +46,13 @@ async def test_a_prohibition_is_not_a_request(asking):
     assert not proxy.seen
     await proxy.ask("don't cancel OR1, just show me the order")
     await proxy.ask("I don't know where order OR2 is")
+    await proxy.ask("don't let me forget order OR3")
+    await proxy.ask("order OR4 instead of OR5")
     assert [(seen.target, seen.json["order_id"]) for seen in proxy.seen] == [
         ("/order_query", "OR1"),
         ("/order_query", "OR2"),
+        ("/order_query", "OR3"),
+        ("/order_query", "OR4"),
     ]
 
 
@@ -194,3 +198,7 @@ def test_check_names_routes_that_are_easy_to_confuse(tmp_path):
         "routes a and b",
         "routes c and d",
     ]
+
+
+async def test_a_long_text_is_refused_even_if_it_shrinks_when_normalised(asking):
+    assert (await (await asking()).ask("order OR1 " + "e\u0301" * 3000 + " or OR2")).code == "too_large"

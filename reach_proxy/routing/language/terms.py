@@ -35,8 +35,6 @@ _FUNCTION_CHARACTERS = frozenset(
 )
 _ENDINGS = (("ies", "y"), ("ing", ""), ("ed", ""), ("ss", "ss"), ("us", "us"), ("s", ""))
 _PAIR, _EDGE, _SYNONYM = 0.4, 0.8, 1.5
-_SYNONYM_AMONG_PIECES, _SYNONYM_AMONG_CHARACTERS = 2, 1
-"""Either is about 0.7 of what the word's own pieces weigh together."""
 
 
 class Terms(NamedTuple):
@@ -50,7 +48,6 @@ class _Group(NamedTuple):
     term: str
     """Stands for all of them: an equals sign and the first."""
     words: list[str]
-    stems: set[str]
 
 
 def normal(text: str) -> str:
@@ -78,8 +75,8 @@ def _read_synonyms() -> dict[str, list[_Group]]:
     for line in files(__package__).joinpath("synonyms.txt").read_text("utf-8").splitlines():
         same, _, related = line.partition("#")[0].partition("|")
         if words := same.split():
-            group = _Group(f"={words[0]}", words, set(map(stem, words)))
-            for each in group.stems.union(map(stem, related.split())):
+            group = _Group(f"={words[0]}", words)
+            for each in set(map(stem, words + related.split())):
                 groups[each].append(group)
     return dict(groups)
 
@@ -102,7 +99,8 @@ def terms_of(text: str, function_weight: float = 1) -> Terms:
         term = FUNCTIONAL * is_functional + (stem(word) if word else f"{prefix}#")
         weight = function_weight if is_functional else 1
         terms.words[term] += weight
-        _add_synonyms(terms, term, "", _SYNONYM_AMONG_PIECES)
+        for group in _SYNONYMS.get(term, ()):
+            terms.words[group.term] += _SYNONYM
         if previous:
             both_functional = is_functional and previous[0] == FUNCTIONAL
             terms.words[f"{FUNCTIONAL * both_functional} {previous} {term}"] += _PAIR * weight
@@ -140,8 +138,8 @@ def without_synonyms(text: str, groups: set[str]) -> str:
 
 def translations_of(word: str) -> list[str]:
     key = stem(word.casefold())
-    same = (other for group in _SYNONYMS.get(key, ()) if key in group.stems for other in group.words)
-    return [other for other in same if other.isascii() != word.isascii()]
+    groups = [group for group in _SYNONYMS.get(key, ()) if key in map(stem, group.words)]
+    return [other for group in groups for other in group.words if other.isascii() != word.isascii()]
 
 
 def _runs(text: str) -> list[tuple[str, str, str]]:
@@ -160,15 +158,8 @@ def _add_unspaced(terms: Terms, run: str) -> None:
     add(terms.words, run[0], "^", _EDGE)
     add(terms.words, run[-1], "$", _EDGE)
     for word in _UNSPACED_SYNONYM.findall(run):
-        _add_synonyms(terms, word, FUNCTIONAL * _FUNCTION_CHARACTERS.issuperset(word), _SYNONYM_AMONG_CHARACTERS)
-
-
-def _add_synonyms(terms: Terms, word: str, mark: str, among_pieces: float) -> None:
-    """An English word that is only related would weigh enough among the pieces to choose a route by itself."""
-    for group in _SYNONYMS.get(word, ()):
-        terms.words[mark + group.term] += _SYNONYM
-        if word in group.stems or not word.isascii():
-            terms.pieces[mark + group.term] += among_pieces
+        for group in _SYNONYMS[word]:
+            terms.words[FUNCTIONAL * _FUNCTION_CHARACTERS.issuperset(word) + group.term] += _SYNONYM
 
 
 @lru_cache(maxsize=20_000)
