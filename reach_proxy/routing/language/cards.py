@@ -24,8 +24,7 @@ class Card:
         self.description = route.settings.description[:_MAX_CHARACTERS]
         self.examples = [_PLACEHOLDER.sub(" ", example) for example in match.examples]
         self.about_params = " . ".join(_describe(route.input_schema))[:_MAX_CHARACTERS]
-        self.vocabulary = content_words(" . ".join(passage.text for passage in self.passages))
-        self.avoided = content_words(" . ".join(match.avoid)) - self.vocabulary
+        self.avoided = content_words(" . ".join(match.avoid)) - self.vocabulary if match.avoid else set()
         self.is_conditional = bool(route.tags or route.when)
         self._intents = {route.id, *match.intents}
 
@@ -43,6 +42,10 @@ class Card:
             Passage(self.about_params, 0.7, function_weight=0.2),
             *map(Passage, (*self.examples, *self.match.keywords, *self.match.tags)),
         ]
+
+    @cached_property
+    def vocabulary(self) -> set[str]:
+        return content_words(" . ".join(passage.text for passage in self.passages))
 
     @cached_property
     def slots(self) -> dict[str, Slot]:

@@ -9,8 +9,9 @@ from __future__ import annotations
 import math
 import sys
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from operator import mul
 from statistics import fmean
 from typing import NamedTuple, TypeAlias
@@ -62,13 +63,22 @@ class _Postings:
         self._size = len(documents)
         totals = [_sum(document) for document in documents]
         self._rarity = {term: self._rarity_of(term, spread) for term, spread in _spreads(totals).items()}
-        self._routes: dict[str, dict[int, float]] = defaultdict(dict)
-        for number, (document, weights) in enumerate(zip(documents, _bm25(totals), strict=True)):
-            centroid = self._centroid(document) if centroid_share else {}
-            for term, weight in weights.items():
-                self._routes[term][number] = (1 - centroid_share) * weight + centroid_share * centroid.get(term, 0)
-        common = [term for term, routes in self._routes.items() if len(routes) > 8 + self._size / 32]
-        self._packed = {term: self._pack(self._routes.pop(term)) for term in common}
+        vectors = _bm25(totals)
+        if centroid_share:
+            for document, vector in zip(documents, vectors, strict=True):
+                centroid = self._centroid(document)
+                vector.update({term: each + centroid_share * (centroid[term] - each) for term, each in vector.items()})
+        uses = Counter(chain.from_iterable(vectors))
+        lanes = {term: array("I", bytes(4 * self._size)) for term, n in uses.items() if n > 8 + self._size / 32}
+        self._rare: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        for number, vector in enumerate(vectors):
+            for term, weight in vector.items():
+                if term in lanes:
+                    lanes[term][number] = int(weight * _UNIT + 0.5)
+                else:
+                    self._rare[term].append((number, weight))
+        self._packed = {term: int.from_bytes(each, sys.byteorder) for term, each in lanes.items()}
+        """A common term's weights as one integer with 32 bits for each route, so that one addition serves them all."""
 
     def add_to(self, scores: list[float], counts: Vector, share: float) -> None:
         packed = 0
@@ -76,18 +86,10 @@ class _Postings:
             weight *= share
             if term in self._packed:
                 packed += self._packed[term] * round(weight * _UNIT)
-            elif term in self._routes:
-                for number, its_weight in self._routes[term].items():
-                    scores[number] += weight * its_weight
+            for number, its_weight in self._rare.get(term, ()):
+                scores[number] += weight * its_weight
         for number, total in enumerate(array("I", packed.to_bytes(4 * self._size, sys.byteorder))):
             scores[number] += total / _UNIT**2
-
-    def _pack(self, routes: dict[int, float]) -> int:
-        """A common term's weights as one integer with 32 bits for each route, so that one addition serves them all."""
-        lanes = array("I", bytes(4 * self._size))
-        for number, weight in routes.items():
-            lanes[number] = round(weight * _UNIT)
-        return int.from_bytes(lanes, sys.byteorder)
 
     def _rarity_of(self, term: str, spread: float) -> float:
         spread += _IMAGINED_WITH_FUNCTION_WORD * term.startswith(FUNCTIONAL)
