@@ -164,3 +164,30 @@ async def test_a_page_is_read_by_selectors(api):
         overrides={"op": {"response": {"select": {"state": "h1"}}}},
     )
     assert (await served.gateway.tool("t_op")).data == {"state": "Shipped"}
+
+
+@pytest.mark.parametrize("file", [FILE, {"type": "string", "contentMediaType": "application/octet-stream"}])
+async def test_files_that_may_be_null(api, file):
+    one, many = ({"anyOf": [each, {"type": "null"}]} for each in (file, {"type": "array", "items": file}))
+    served = await api(document(requestBody=body(record(one=one, many=many), "multipart/form-data")))
+    seen = await served.sent({"one": "aGk=", "many": [{"base64": "aG8=", "filename": "a.txt"}]})
+    assert [(name, filename, content) for name, filename, _, content in parts_of(seen)] == [
+        ("one", "one", b"hi"),
+        ("many", "a.txt", b"ho"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("taken", "label"),
+    [("application/json", "application/vnd.api+json"), (FORM, FORM), ("multipart/form-data", "multipart/form-data")],
+)
+async def test_the_targets_content_type_labels_only_bodies_of_its_kind(api, taken, label):
+    written = document(requestBody=body(record(a=TEXT), taken))
+    served = await api(written, headers={"Content-Type": "application/vnd.api+json"})
+    assert (await served.sent({"a": "x"})).headers["Content-Type"].partition(";")[0] == label
+
+
+@pytest.mark.parametrize("reference", ["Pet", "#components/schemas/Pet"])
+async def test_references_as_they_are_miswritten(api, reference):
+    served = await api(document(schemas={"Pet": record(age=NUMBER)}, requestBody=body({"$ref": reference})))
+    assert (await served.sent({"age": "3"})).json == {"age": 3}

@@ -13,7 +13,10 @@ from reach_proxy.call import Call, Failure
 from reach_proxy.compile import compile_table
 from reach_proxy.config.loader import load
 from reach_proxy.config.problems import ConfigError
+from reach_proxy.config.sources import kind_of
 from reach_proxy.protocols import Ticket
+from reach_proxy.protocols.openapi.api import default_server
+from reach_proxy.protocols.openapi.document import Document
 from reach_proxy.values import encode
 from tests.openapi.support import NUMBER, TEXT, body, document, param, record, ref
 from tests.support.gateways import write_config
@@ -198,3 +201,20 @@ def test_a_plain_http_target_does_not_import_any_of_it(tmp_path):
         print([name for name in sys.modules if name.endswith((".openapi", ".documents", ".sessions", ".html"))])
     """
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "[]\n"
+
+
+async def test_yaml_with_an_escaped_emoji_and_a_control_character(api):
+    served = await api('swagger: "2.0"\npaths: {/a: {get: {operationId: op, summary: "a\x92b \\uD83D\\uDE00"}}}')
+    assert (await served.tools())["t_op"]["description"] == "a b 😀"
+
+
+@pytest.mark.parametrize(
+    ("host", "server"), [("localhost:8080", "http://localhost:8080"), ("api:8443", "https://api:8443")]
+)
+def test_a_swagger_host_without_schemes(host, server):
+    assert default_server(Document("api.yaml", lambda _: f"{{swagger: '2.0', host: '{host}'}}".encode())) == server
+
+
+@pytest.mark.parametrize("path", ["/api-json", "/api/schema/", "/v3/api-docs/", "/v2/api-docs?group=a", "/doc.json"])
+def test_the_usual_places_of_a_served_document(path):
+    assert kind_of(f"http://127.0.0.1{path}") == "openapi"

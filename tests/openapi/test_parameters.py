@@ -142,6 +142,12 @@ async def test_only_a_clash_gets_a_prefix_and_names_suit_model_vendors(api):
         ("/v1/{v}:cancel/", "/v1/1:cancel/"),
         ("/{v+}#again", "/1"),
         ("/v1/{v=shelves/*}", "/v1/1"),
+        ("/a/:v/b:v/:other", "/a/1/b:v/:other"),
+        ("/a/{v:[0-9]{1,3}}/b", "/a/1/b"),
+        ("/a/{v:(?=x).+}", "/a/1"),
+        ("/a/{v?}", "/a/1"),
+        ("/a/{**v}", "/a/1"),
+        ("/a/{v}{?page,size}", "/a/1"),
         ("/a/{v}?action=list", "/a/1?action=list"),
         ("/a?v={v}", "/a?v=1"),
         ("订单/{v}", "/%E8%AE%A2%E5%8D%95/1"),
@@ -150,6 +156,13 @@ async def test_only_a_clash_gets_a_prefix_and_names_suit_model_vendors(api):
 async def test_paths_as_people_write_them(api, path, sent_to):
     served = await api(document(path, parameters=[param("v", "path"), param("unused", "path", required=True)]))
     assert (await served.sent({"v": 1})).target == sent_to
+
+
+async def test_a_resource_name_keeps_the_slashes_that_its_pattern_has(api):
+    served = await api(document("/v1/{name=shelves/*/books/*}:lend"))
+    assert (await served.sent({"name": "shelves/a b/books/2"})).target == "/v1/shelves/a%20b/books/2:lend"
+    assert (await served.sent({"name": "shelves/1/keys/2"})).target == "/v1/shelves%2F1%2Fkeys%2F2:lend"
+    assert await served.refused({"name": "shelves/../books/2"}) == ["name"]
 
 
 async def test_an_operations_parameter_replaces_its_paths(api):

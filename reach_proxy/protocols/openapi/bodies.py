@@ -11,7 +11,7 @@ from secrets import token_hex
 from reach_proxy.call import Failure
 from reach_proxy.mapping.text import is_json_type
 from reach_proxy.protocols.openapi.inputs import Body
-from reach_proxy.protocols.openapi.schemas import opened, types_of
+from reach_proxy.protocols.openapi.schemas import opened, types_of, without_null
 from reach_proxy.protocols.openapi.styles import Escape, Style
 from reach_proxy.values import Json, JsonObject, as_text, encode
 
@@ -41,7 +41,11 @@ _BYTES = "application/octet-stream"
 def is_file(schema: JsonObject) -> bool:
     plain = opened(schema)
     if "anyOf" in plain:
-        return any(opened(each).get("format") == "binary" for each in plain["anyOf"])
+        return any(_is_binary(opened(each)) for each in plain["anyOf"])
+    return _is_binary(plain)
+
+
+def _is_binary(plain: JsonObject) -> bool:
     is_raw = "contentMediaType" in plain and "contentEncoding" not in plain and types_of(plain) <= {"string"}
     return is_raw or "binary" in (plain.get("format"), plain.get("contentEncoding"))
 
@@ -66,7 +70,7 @@ def write_multipart(body: Body, fields: JsonObject, schemas: JsonObject, codec: 
     boundary = token_hex(16)
     chunks = []
     for name, value in fields.items():
-        for head, content in _parts(body, name, value, opened(schemas.get(name, {})), codec):
+        for head, content in _parts(body, name, value, without_null(schemas.get(name, {})), codec):
             chunks += [
                 f"--{boundary}\r\nContent-Disposition: form-data; {head}\r\n\r\n".encode(codec),
                 content,

@@ -79,7 +79,7 @@ def _swagger_server(root: JsonObject, own: str) -> str:
     if not host or is_url(host):
         return host + path
     offered = [scheme for scheme in ("https", "http") if scheme in listed(root.get("schemes"))]
-    return f"{next(iter(offered), urlsplit(own).scheme or 'https')}://{host}{path}"
+    return f"{offered[0]}://{host}{path}" if offered else f"//{host}{path}"
 
 
 def _filled(server: Json) -> str:
@@ -95,7 +95,8 @@ def _absolute(url: str, own: str) -> str:
     if re.match(r"(?:[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}|localhost|[\d.]+(?=:))(?::\d+)?(?:/|$)", url):
         url = f"//{url}"
     if url.startswith("//"):
-        url = f"{urlsplit(own).scheme or 'https'}:{url}"
+        is_local = re.match(r"//(?:localhost|127\.0\.0\.1)(?:[:/]|$)", url)
+        url = f"{urlsplit(own).scheme or ('http' if is_local else 'https')}:{url}"
     if "{" in url or ("://" in url and not is_url(url)):
         # Only the part of the path that no open variable comes before or after can be trusted.
         path = re.sub(r"^[^/]*(?://[^/]*)?", "", url)

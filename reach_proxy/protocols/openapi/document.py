@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -16,6 +18,8 @@ from reach_proxy.values import Json, JsonObject, as_text
 
 _HOLD_DATA = frozenset({"example", "examples", "default", "enum", "const"})
 _HOLD_NAMES = frozenset({"properties", "schemas", "definitions", "$defs", "parameters", "responses", "requestBodies"})
+_SURROGATE_PAIR = re.compile(rb"\\u[Dd][89ABab][0-9A-Fa-f]{2}\\u[Dd][C-Fc-f][0-9A-Fa-f]{2}")
+_CONTROL = re.compile(rb"[\x01-\x08\x0b\x0c\x0e-\x1f\x7f]|\xc2[\x80-\x9f]")
 
 
 class Link:
@@ -101,15 +105,17 @@ class Document:
         choices = mapping(mapping(node.get("discriminator")).get("mapping"))
         for value, name in choices.items():
             if isinstance(name, str):
-                is_name = name in self._named
-                choices[value] = self._link(
-                    f"#{self._named_at}/{name}" if is_name else name, self.location if is_name else base
-                )
+                choices[value] = self._link(name, base)
                 links.append(choices[value])
         return links
 
     def _link(self, reference: str, base: str) -> Link:
+        if reference in self._named:
+            # A discriminator may give a schema's bare name, and older Java tools write `$ref` so too.
+            reference, base = f"#{self._named_at}/{reference}", self.location
         file, _, pointer = reference.partition("#")
+        if "/" in pointer and not pointer.startswith("/"):
+            pointer = f"/{pointer}"
         link = Link(base, pointer, None)
         try:
             if file:
@@ -150,13 +156,19 @@ def _parse(content: bytes, location: str) -> Json:
         pass
     # YAML's reader also takes JSON with a trailing comma, and can name the line of a mistake.
     problems = Problems()
-    documents = read_yaml(utf8, Path(location), problems)
+    documents = read_yaml(_for_libyaml(utf8), Path(location), problems)
     try:
         if not documents:
             problems.raise_if_any()
     except ConfigError as error:
         raise Mistake(error.problems[-1].replace(str(Path(location)), shown(location))) from error
     return next((as_json(each) for each in documents if each is not None), None)
+
+
+def _for_libyaml(utf8: bytes) -> bytes:
+    """It refuses a whole file over a control character, or over an emoji escaped as Java and .NET write it."""
+    joined = _SURROGATE_PAIR.sub(lambda pair: b"\\U%08X" % ord(json.loads(b'"%s"' % pair[0])), utf8)
+    return _CONTROL.sub(b" ", joined)
 
 
 def _at(node: Json, pointer: str) -> Json:

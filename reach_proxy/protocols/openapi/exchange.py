@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -53,12 +54,20 @@ class OperationCall(ExchangeOverHttp):
 
     @cached_property
     def _writer(self) -> Writer:
-        path = f"{self._api.base_path(self._entry)}/{self._entry.path.lstrip('/')}"
+        path = f"{self._api.base_path(self._entry)}/{inputs.path_of(self._entry).lstrip('/')}"
         return Writer(path, self._signature, self.charset, self.codec)
 
     @cached_property
     def _schema(self) -> ParamSchema:
         return ParamSchema(self._signature.schema, written=False)
+
+    @cached_property
+    def _is_mislabelled(self) -> bool:
+        """A Content-Type among the target's headers was not meant for its operations that take something else."""
+        label, body = self.fixed_headers.get("Content-Type"), self._signature.body
+        if not label or not body or any(name.lower() == "content-type" for name in self._request.headers):
+            return False
+        return body.kind == "multipart" or body.kind != inputs.kind_of(label)
 
     def input_schema(self) -> JsonObject | None:
         if self._template:
@@ -69,6 +78,9 @@ class OperationCall(ExchangeOverHttp):
             return None
         placeholders: JsonObject = {name.partition(".")[0]: {} for name in sorted(self.names)}
         return schema | {"properties": placeholders | schema["properties"]}
+
+    def aliases(self) -> Mapping[str, str]:
+        return self._signature.aliases if self.input_schema() else {}
 
     def output_schema(self) -> JsonObject | None:
         return None if self._selects else self._api.reply_schema(self._entry)
@@ -93,6 +105,8 @@ class OperationCall(ExchangeOverHttp):
         query = "&".join([*parts.query, request.query] if request.query else parts.query)
         request.target = f"{parts.path}?{query}" if query else parts.path
         request.headers.update(parts.headers)
+        if parts.media_type and self._is_mislabelled:
+            request.headers["Content-Type"] = parts.media_type
         if parts.cookies:
             request.headers["Cookie"] = "; ".join([*request.headers.getall("Cookie", ()), *parts.cookies])
         return request

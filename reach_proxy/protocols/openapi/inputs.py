@@ -10,11 +10,11 @@ from reach_proxy.mapping.forms import FORM_TYPE
 from reach_proxy.mapping.text import is_json_type, parse_content_type
 from reach_proxy.protocols.openapi.catalogue import Entry
 from reach_proxy.protocols.openapi.document import Document, followed, listed, mapping, text_of
+from reach_proxy.protocols.openapi.paths import PLACEHOLDER, plain_template
 from reach_proxy.protocols.openapi.styles import Style
 from reach_proxy.values import Json, JsonObject
 
 PLACES = ("path", "query", "header", "cookie")
-PLACEHOLDER = re.compile(r"\{\+?([^{}=]+?)[+*]?(?:=[^{}]*)?\}")
 
 BodyKind = Literal["json", "form", "multipart", "xml", "raw"]
 
@@ -49,10 +49,10 @@ class Body:
 
     @property
     def kind(self) -> BodyKind:
-        return _kind_of(self.media_type)
+        return kind_of(self.media_type)
 
 
-def _kind_of(media_type: str) -> BodyKind:
+def kind_of(media_type: str) -> BodyKind:
     bare = parse_content_type(media_type)[0]
     if is_json_type(bare) or bare.startswith("application/x-amz-json"):
         return "json"
@@ -72,10 +72,14 @@ def _declared(entry: Entry) -> list[JsonObject]:
     return list(by_key.values())
 
 
+def path_of(entry: Entry) -> str:
+    return plain_template(entry.path, {each["name"] for each in _declared(entry) if each["in"] == "path"})
+
+
 def parameters_of(entry: Entry) -> list[Parameter]:
     """The path's placeholders decide which parameters it has, whatever is declared."""
     declared = _declared(entry)
-    path, _, query = entry.path.partition("#")[0].partition("?")
+    path, _, query = path_of(entry).partition("?")
     in_path = {each["name"]: each for each in declared if each["in"] == "path"}
     found = [
         _parameter(in_path.get(name, {"name": name, "in": "path", "type": "string"}) | {"required": True})
@@ -101,7 +105,7 @@ def _schema(parameter: JsonObject) -> JsonObject:
 
 def _style(written: JsonObject, place: str) -> Style:
     default = "simple" if place in ("path", "header") else "form"
-    if any(_kind_of(media_type) == "json" for media_type in mapping(written.get("content"))):
+    if any(kind_of(media_type) == "json" for media_type in mapping(written.get("content"))):
         return Style(default, as_json=True)
     if "collectionFormat" in written or ("type" in written and "schema" not in written):
         collection = text_of(written.get("collectionFormat"))
@@ -119,7 +123,7 @@ def body_of(document: Document, entry: Entry) -> Body | None:
         return Body(_JSON, {}, False) if "$ref" in mapping(entry.node["requestBody"]) else None
     offered = {_concrete(name, mapping(each).get("schema")): mapping(each) for name, each in content.items()}
     media_type = min(offered, key=_rank)
-    if _kind_of(media_type) == "form" and _has_files(offered.get(_MULTIPART, {}).get("schema")):
+    if kind_of(media_type) == "form" and _has_files(offered.get(_MULTIPART, {}).get("schema")):
         media_type = _MULTIPART
     chosen = offered[media_type]
     encoding = {name: mapping(each) for name, each in mapping(chosen.get("encoding")).items()}
@@ -136,7 +140,7 @@ def _swagger_body(document: Document, entry: Entry) -> Body | None:
     required = any(each.get("required") is True for each in (*whole, *fields))
     if fields:
         schema = _object_of(fields)
-        kinds = {_kind_of(each) for each in consumes}
+        kinds = {kind_of(each) for each in consumes}
         is_multipart = _has_files(schema) or ("multipart" in kinds and "form" not in kinds)
         styles = {each["name"]: _style(each, "query") for each in fields if each.get("type") == "array"}
         return Body(_MULTIPART if is_multipart else FORM_TYPE, schema, required, styles)
@@ -156,7 +160,7 @@ def _object_of(fields: list[JsonObject]) -> JsonObject:
 
 
 def _rank(media_type: str) -> tuple[int, bool]:
-    return _PREFERENCE.index(_kind_of(media_type)), not media_type.startswith(_JSON) or "+" in media_type
+    return _PREFERENCE.index(kind_of(media_type)), not media_type.startswith(_JSON) or "+" in media_type
 
 
 def _concrete(media_type: str, schema: Json) -> str:
@@ -200,12 +204,12 @@ def accept_of(document: Document, entry: Entry) -> str:
 
 def reply_schema_of(document: Document, entry: Entry) -> Json:
     """None unless every success is JSON of one schema."""
-    if _kind_of(accept_of(document, entry).partition(",")[0]) != "json":
+    if kind_of(accept_of(document, entry).partition(",")[0]) != "json":
         return None
     schemas = []
     for response in _successes(entry):
         content = mapping(response.get("content"))
-        as_json = (mapping(each) for name, each in content.items() if _kind_of(_concrete(name, None)) == "json")
+        as_json = (mapping(each) for name, each in content.items() if kind_of(_concrete(name, None)) == "json")
         schemas.append(next(as_json, response).get("schema"))
     is_one = all(followed(each) == followed(schemas[0]) for each in schemas[1:])
     return schemas[0] if schemas and is_one and not _is_file(schemas[0]) else None

@@ -49,14 +49,22 @@ def types_of(schema: JsonObject) -> set[str]:
 
 def or_null(schema: JsonObject) -> JsonObject:
     if "$ref" in schema:
-        return {"anyOf": [{"$ref": schema["$ref"]}, {"type": "null"}]} | {
-            k: schema[k] for k in schema.keys() - {"$ref"}
-        }
+        notes = {key: value for key, value in schema.items() if key != "$ref"}
+        return {"anyOf": [{"$ref": schema["$ref"]}, {"type": "null"}], **notes}
     widened = dict(schema)
     for key, null in (("type", "null"), ("enum", None), ("anyOf", {"type": "null"})):
         if key in schema and null not in listed(schema[key]):
             widened[key] = [*listed(schema[key]), null]
     return widened
+
+
+def without_null(schema: JsonObject) -> JsonObject:
+    """Opened, and with a choice between one type and null as that type."""
+    plain = opened(schema)
+    choices = [each for each in plain.get("anyOf", ()) if each.get("type") != "null"]
+    if len(choices) != 1:
+        return plain
+    return opened(choices[0]) | {key: value for key, value in plain.items() if key != "anyOf"}
 
 
 class Converter:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from reach_proxy.protocols.openapi.assembly import assembled
 from reach_proxy.protocols.openapi.bodies import FILE_SCHEMA, is_file
 from reach_proxy.protocols.openapi.inputs import Body, Parameter
-from reach_proxy.protocols.openapi.schemas import Converter, Definition, opened, or_null, types_of
+from reach_proxy.protocols.openapi.schemas import Converter, Definition, opened, or_null, types_of, without_null
 from reach_proxy.values import Json, JsonObject, digest, fold
 
 MAX_FORMS = 200
@@ -70,6 +70,12 @@ class Signature:
         """The one param that `name` spells in the target's way, or with another case, `_` or `-`."""
         alike = [param for param in self.params if fold(param) == fold(portable(name))]
         return alike[0] if len(alike) == 1 else None
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The params by the target's own names, where those had to change."""
+        names = {param: each.name for param, each in self.parameters.items()} | self.fields
+        return {name: param for param, name in reversed(names.items()) if name not in self.params}
 
     @property
     def is_spread(self) -> bool:
@@ -211,7 +217,7 @@ def _as_field(schema: JsonObject, body: Body, is_required: bool) -> JsonObject:
 
 
 def _with_files(schema: JsonObject) -> JsonObject:
-    plain = opened(schema)
+    plain = without_null(schema)
     if "items" in plain and is_file(plain["items"]):
         return plain | {"items": FILE_SCHEMA}
     if not is_file(schema):

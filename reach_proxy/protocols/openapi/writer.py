@@ -11,7 +11,8 @@ from reach_proxy.call import Failure
 from reach_proxy.protocols.http.base import checked_segment, header_value
 from reach_proxy.protocols.http.translate import encode_json
 from reach_proxy.protocols.openapi.bodies import decoded, form_pairs, write_multipart
-from reach_proxy.protocols.openapi.inputs import PLACEHOLDER, Body, Parameter
+from reach_proxy.protocols.openapi.inputs import Body, Parameter
+from reach_proxy.protocols.openapi.paths import PLACEHOLDER, resource_patterns
 from reach_proxy.protocols.openapi.signature import Signature, takes_bytes
 from reach_proxy.protocols.openapi.styles import Style
 from reach_proxy.values import Json, JsonObject, as_text
@@ -37,7 +38,7 @@ class Writer:
         self._label = f"; charset={charset}" if charset else ""
         self._codec = codec
         self._escape = partial(quote, safe="", encoding=codec)
-        path, _, query = path.partition("#")[0].partition("?")
+        path, _, query = path.partition("?")
         self._fixed_query = [
             quote(pair, safe="%=" + _RESERVED) for pair in query.split("&") if pair and "{" not in pair
         ]
@@ -45,6 +46,7 @@ class Writer:
         """In each, fixed text and names take turns."""
         for pieces in self._segments:
             pieces[::2] = [quote(text, safe="%:@!$&'()*+,;=") for text in pieces[::2]]
+        self._resources = resource_patterns(path)
         self._in_path = {each.name: param for param, each in signature.parameters.items() if each.place == "path"}
         self._taken = {(each.place, each.name) for each in signature.parameters.values()} | signature.supplied
         self._taken |= {("query", unquote(pair.partition("=")[0])) for pair in self._fixed_query}
@@ -85,7 +87,10 @@ class Writer:
             if arguments.get(param) is None:
                 raise Failure.invalid_field(param, "is required")
             value = self._signature.parameters[param].style.text(param, name, arguments[param], self._escape)
-            text += checked_segment(value, param) + after
+            checked_segment(value, param)
+            if name in self._resources and self._resources[name].fullmatch(as_text(arguments[param])):
+                value = value.replace("%2F", "/")
+            text += value + after
         return checked_segment(text, param) if param else text
 
     def _add(self, parts: Parts, param: str, parameter: Parameter, value: Json) -> None:
