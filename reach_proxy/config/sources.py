@@ -15,9 +15,6 @@ from reach_proxy.config.tree import Place, Section
 _WSDL = re.compile(r"(?:\.wsdl|\.xml|[?&/](?:single)?wsdl(?:=[^&]*)?)$", re.IGNORECASE)
 _USUAL_PATHS = r"api-docs(?:/[\w.-]+)?|openapi|swagger|api/schema|(?:api|docs)-(?:json|yaml)"
 _OPENAPI = re.compile(rf"(?:\.json|\.ya?ml|/(?:{_USUAL_PATHS})/?)(?:\?.*)?$", re.IGNORECASE)
-    r"(?:\.(?:json|ya?ml)|/(?:(?:api|docs)-(?:json|yaml)|api-docs(?:/[\w.-]+)?|openapi|swagger|api/schema)/?)(?:\?.*)?$",
-    re.IGNORECASE,
-)
 
 
 def kind_of(location: str) -> Literal["wsdl", "openapi", "address"]:
