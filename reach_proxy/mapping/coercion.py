@@ -6,7 +6,7 @@ Nothing fails here. A value that cannot be coerced stays as it is, and validatio
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from decimal import Decimal
 from functools import cached_property
@@ -79,6 +79,7 @@ class Shape:
     def __init__(self, shapes: Shapes, schemas: tuple[Json, ...]) -> None:
         self._shapes = shapes
         self._schemas = schemas
+        self.aliases: Mapping[str, str] = {}
         seen: set[int] = set()
         keywords = ("allOf", "anyOf", "oneOf", "then", "else")
         self._parts = [part for schema in schemas for part in shapes.parts(schema, keywords, seen)]
@@ -142,7 +143,7 @@ class Shape:
         properties = self.properties or {}
         prefix = f"{path}." if path else ""
         for key, value in given.items():
-            name = key if key in properties else self._by_folded_name.get(fold(key), key)
+            name = key if key in properties else self.aliases.get(key) or self._by_folded_name.get(fold(key), key)
             shape = self.child(name)
             if shape is None:
                 findings.unknown[prefix + key] = self

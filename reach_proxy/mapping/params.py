@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -52,10 +53,12 @@ class Cleaned:
 class ParamSchema:
     """`written` marks a schema from a route, whose defaults are filled and whose formats are asserted."""
 
-    def __init__(self, schema: JsonObject, *, written: bool) -> None:
+    def __init__(self, schema: JsonObject, *, written: bool, aliases: Mapping[str, str] | None = None) -> None:
         self.schema = schema
         self._written = written
         self._shapes = Shapes(schema, fill_defaults=written)
+        if aliases:
+            self._shapes.of(schema).aliases = aliases
         self.unusable_defaults: list[JsonObject] = []
         """The faults of defaults that their own schema refuses, which are therefore not filled."""
         if written:

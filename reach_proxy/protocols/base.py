@@ -82,6 +82,10 @@ class Exchange(ABC, Generic[MessageT, RawT]):
         """The JSON Schema of the params, if the target describes them. Asked for on first use."""
         return None
 
+    def aliases(self) -> Mapping[str, str]:
+        """Params of `input_schema` by the target's own names, where no model vendor would take those."""
+        return {}
+
     def output_schema(self) -> JsonObject | None:
         return None
 

@@ -72,7 +72,8 @@ class Route:
             required = sorted({name.partition(".")[0] for name in names & self.invoke.legs[0].exchange.path_names})
             properties: JsonObject = {name.partition(".")[0]: {} for name in sorted(names)}
             own = {"properties": properties, "required": required, "additionalProperties": True}
-        return None if own is None else ParamSchema(object_schema(own), written=False)
+        aliases = self.invoke.legs[0].exchange.aliases()
+        return None if own is None else ParamSchema(object_schema(own), written=False, aliases=aliases)
 
     def placeholders(self, leg: Leg) -> frozenset[str]:
         """Those of a target's request that the caller's params fill."""

@@ -186,3 +186,11 @@ async def test_written_params_that_the_document_lacks_are_sent_too(api):
     written = document(method="get", parameters=[param("page[size]", schema=NUMBER)])
     served = await api(written, overrides={"op": {"params": params}})
     assert (await served.sent({"debug": 1})).target == "/things?page%5Bsize%5D=5&debug=1"
+
+
+async def test_a_param_may_be_given_by_the_documents_own_name(api):
+    parameters = [param("$top", schema=NUMBER), param("filter.name"), param("ids[]", schema=LIST)]
+    served = await api(document(parameters=parameters, requestBody=body(record(**{"@type": TEXT}))))
+    seen = await served.sent({"$top": "1", "filter.name": "x", "ids[]": ["a"], "@type": "Pet"})
+    assert (seen.target, seen.json) == ("/things?%24top=1&filter.name=x&ids%5B%5D=a", {"@type": "Pet"})
+    assert await served.refused({"$top": 1, "top": 2}) == ["top"]
