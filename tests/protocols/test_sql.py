@@ -102,6 +102,73 @@ async def test_a_list_fills_an_in_and_an_optional_param_is_null(db, statements):
     assert [len((await proxy.tool("search", each)).data) for each in ({}, {"name": "Ada"}, {"most": 1})] == [2, 1, 1]
 
 
+async def test_an_optional_filter_may_be_tested_for_null_first(db, statements):
+    params = {"properties": {"id": {"type": "integer"}, "name": {"type": "string"}, "ids": {"type": "array"}}}
+    filters = "(:id IS NULL OR id = :id) AND (:name is null OR name = :name) AND (:ids IS NULL OR id IN (:ids))"
+    proxy = await statements(db, search={"sql": f"SELECT id FROM orders WHERE {filters} ORDER BY id", "params": params})
+
+    for asked, ids in [({}, [1, 2]), ({"id": 2}, [2]), ({"name": "Ada"}, [1]), ({"ids": [2, 3]}, [2])]:
+        assert (await proxy.tool("search", asked)).data == [{"id": each} for each in ids]
+
+
+async def test_a_count_of_rows_may_come_as_text(db, statements):
+    proxy = await statements(db, page="SELECT id FROM orders ORDER BY id LIMIT :size OFFSET :skip")
+
+    assert (await proxy.tool("page", {"size": "1", "skip": "1"})).data == [{"id": 2}]
+    assert (await proxy.tool("page", {"size": "1 -- all", "skip": 0})).code in ("invalid_params", "rejected")
+
+
+@pytest.mark.parametrize(
+    ("condition", "found"),
+    [("name <> :name", 2), (":name = name", 0), ("name IN ('x', :name)", 0), (":name IS NULL OR name = :name", 0)],
+)
+async def test_no_name_equals_an_untyped_zero(db, statements, condition, found):
+    params = {"properties": {"name": {"description": "Whose orders."}}}
+    proxy = await statements(db, find={"sql": f"SELECT id FROM orders WHERE {condition}", "params": params})
+
+    assert len((await proxy.tool("find", {"name": 0})).data) == found
+
+
+async def test_a_value_gives_its_own_type_where_postgresql_finds_none(postgresql, statements):
+    proxy = await statements(postgresql, wrap="SELECT concat('$1', :text) AS t, jsonb_build_array(:any) AS j")
+
+    for value in ("7", 7, Decimal("1.10"), True, {"a": [1]}):
+        assert (await proxy.tool("wrap", {"text": "a", "any": value})).data == [{"t": "$1a", "j": [value]}]
+
+
+async def test_a_json_path_may_have_the_name_of_a_param(postgresql, statements):
+    params = {"properties": {"status": {"type": "string"}}}
+    proxy = await statements(postgresql, put={"sql": "SELECT jsonb_set('{}', '{status}', :status) j", "params": params})
+
+    assert (await proxy.tool("put", {"status": "held"})).data == [{"j": {"status": "held"}}]
+
+
+@pytest.mark.parametrize(
+    "options", ["connect_timeout=5&keepalives_idle=30&schema=shop", "ssl=require&channel_binding=prefer&schema=shop"]
+)
+async def test_a_postgresql_dsn_is_taken_as_other_clients_take_it(postgresql, statements, options):
+    dsn = postgresql.dsn().replace("postgresql:", "postgres+asyncpg:").replace("%40", "@")
+    proxy = await statements(postgresql, {"dsn": f"{dsn}?{options}"}, path="SHOW search_path")
+
+    assert (await proxy.tool("path")).data == [{"search_path": "shop"}]
+
+
+async def test_mysql_text_is_compared_by_each_columns_own_collation(mysql, statements):
+    columns = "l text CHARSET latin1, g text CHARSET gbk, b text COLLATE utf8mb4_bin, u text COLLATE utf8mb4_unicode_ci"
+    await mysql(f"CREATE OR REPLACE TABLE texts ({columns})")
+    proxy = await statements(
+        mysql,
+        add=write("INSERT INTO texts VALUES (:l, :g, :b, :u)"),
+        find="SELECT * FROM texts WHERE l = :l AND g = :g AND b = :b AND u = :u AND :b <> '' LIMIT :skip, :size",
+    )
+    row, page = {"l": "é", "g": "刘", "b": "Ab", "u": "Ab"}, {"skip": "0", "size": "5"}
+    await proxy.tool("add", row)
+
+    assert (await proxy.tool("find", row | page | {"u": "aB"})).data == [row]
+    assert (await proxy.tool("find", row | page | {"b": "aB"})).data == []
+    assert (await proxy.tool("add", row | {"l": "刘"})).code == "rejected"
+
+
 async def test_a_write_reports_its_rows_and_a_refused_one_changes_nothing(db, statements):
     proxy = await statements(
         db,
@@ -316,7 +383,13 @@ async def test_a_missing_sqlite_file_is_not_created(sqlite, statements, tmp_path
 
 
 @pytest.mark.parametrize(
-    "dsn", ["oracle://a:hunter22@db/x", "postgres://a:hunter22/x@db/x", "mysql://a:hunter22@db?x=1"]
+    "dsn",
+    [
+        "oracle://a:hunter22@db/x",
+        "postgres://a:hunter22/x@db/x",
+        "mysql://a:hunter22@db?x=1",
+        "postgres://a:hunter22@db?channel_binding=require",
+    ],
 )
 async def test_a_bad_dsn_is_refused_without_its_password(gateway, dsn):
     with pytest.raises(ConfigError) as raised:
@@ -346,4 +419,4 @@ def test_no_string_is_taken_for_a_param_or_changed(text, dialect):
 @pytest.mark.parametrize("sql", ["SELECT 1; SELECT 2", "id = {id}", "id = '{id}'", "LIKE '%:id%'", "id = ?", "'", " ;"])
 def test_a_statement_that_cannot_mean_what_it_says_is_a_mistake(sql):
     with pytest.raises(Mistake):
-        Statement(sql, "mysql", declared=["id"])
+        Statement(sql, "mysql", declared={"id": {}})

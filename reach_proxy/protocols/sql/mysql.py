@@ -16,7 +16,7 @@ import aiomysql
 from pymysql.constants import CLIENT, FIELD_TYPE
 from yarl import URL
 
-from reach_proxy.call import Attempt
+from reach_proxy.call import Attempt, Failure
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
@@ -24,7 +24,7 @@ from reach_proxy.protocols.base import Context
 from reach_proxy.protocols.sql.cells import JsonText
 from reach_proxy.protocols.sql.driver import Account, Driver, Query, Refused, Rows, Session
 from reach_proxy.protocols.sql.settings import SqlSettings
-from reach_proxy.protocols.sql.statement import Slot
+from reach_proxy.protocols.sql.statement import Role, Slot
 from reach_proxy.values import Json, as_text
 
 _DECODERS: dict[int, Callable[[Any], Any]] = {
@@ -59,6 +59,8 @@ class MySql(Driver):
             "unix_socket": dsn.query.get("unix_socket"),
             "ssl": tls_context(settings.tls, context.files) if settings.tls else None,
             "charset": "utf8mb4",
+            # Gives the statement's own strings the collation that `mark`'s literals have.
+            "init_command": "SET NAMES utf8mb4",
             "conv": _DECODERS,
             "client_flag": CLIENT.FOUND_ROWS,
             "autocommit": True,
@@ -68,10 +70,14 @@ class MySql(Driver):
         """aiomysql cannot bind. In hexadecimal no value can end its literal, whatever the server's mode."""
         if value is None:
             return "NULL"
+        if slot.role is Role.COUNT:
+            if not re.fullmatch(r"[0-9]{1,20}", count := as_text(value)):
+                raise Failure.invalid_field(slot.name, "must be a whole number, 0 or more")
+            return f" {count} "
         if isinstance(value, (int, Decimal)):
             spelled = as_text(int(value) if isinstance(value, bool) else value)
             # Compared with the number 0, nearly any text is equal; compared with '0', a number loses nothing.
-            return f"'{spelled}'" if slot.is_compared_untyped else f" {spelled} "
+            return f"'{spelled}'" if slot.role is Role.COMPARED_UNTYPED else f" {spelled} "
         return f"_utf8mb4 X'{as_text(value).encode().hex()}'"
 
     async def connect(self, endpoint: Endpoint, account: Account | None) -> Session:

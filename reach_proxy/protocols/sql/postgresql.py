@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import asyncpg
@@ -16,9 +18,10 @@ from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
 from reach_proxy.protocols.base import Context
 from reach_proxy.protocols.sql.driver import Account, Driver, Outdated, Query, Refused, Rows, Session
-from reach_proxy.protocols.sql.postgresql_types import CODECS, Arguments
+from reach_proxy.protocols.sql.postgresql_dsn import for_asyncpg
+from reach_proxy.protocols.sql.postgresql_types import CODECS, Arguments, type_of
 from reach_proxy.protocols.sql.settings import SqlSettings
-from reach_proxy.protocols.sql.statement import Slot
+from reach_proxy.protocols.sql.statement import Slot, with_cast
 from reach_proxy.values import Json
 
 _BATCH = 100
@@ -34,6 +37,7 @@ class Postgres(Driver):
 
     def __init__(self, settings: SqlSettings, context: Context) -> None:
         super().__init__(settings, context)
+        self._dsn = for_asyncpg(settings.dsn)
         self._tls = tls_context(settings.tls, context.files) if settings.tls else None
         self._arguments = Arguments(ZoneInfo(settings.timezone))
 
@@ -45,7 +49,7 @@ class Postgres(Driver):
         where = {"host": endpoint.host, "port": endpoint.port} if endpoint.host else {}
         connection = None
         try:
-            connection = await asyncpg.connect(self.settings.dsn, user=user, password=password, ssl=self._tls, **where)
+            connection = await asyncpg.connect(self._dsn, user=user, password=password, ssl=self._tls, **where)
             for name, (form, encoder, decoder) in CODECS.items():
                 await connection.set_type_codec(
                     name, schema="pg_catalog", format=form, encoder=encoder, decoder=decoder
@@ -59,30 +63,58 @@ class Postgres(Driver):
         return _Session(connection, self._arguments)
 
 
+class _Prepared(NamedTuple):
+    statement: PreparedStatement
+    types: list[str]
+    columns: list[str]
+
+
 class _Session(Session):
     def __init__(self, connection: asyncpg.Connection, arguments: Arguments) -> None:
         self._connection = connection
         self._arguments = arguments
-        self._prepared = LRUCache[str, tuple[PreparedStatement, list[str], list[str]]](_KEPT_STATEMENTS)
+        self._prepared = LRUCache[tuple[object, ...], _Prepared](_KEPT_STATEMENTS)
+        self._current: _Prepared
 
     @property
     def is_open(self) -> bool:
         return not self._connection.is_closed()
 
     async def begin(self, query: Query, attempt: Attempt) -> None:
-        milliseconds = min(max(math.ceil(attempt.remaining * 1000), 1), _LONGEST_TIMEOUT_MS)
+        key = query.text, *(type(value) for _, value in query.values)
         with self._translated():
-            await self._connection.execute(
-                f"BEGIN{' READ ONLY' if query.is_read else ''}; SET LOCAL statement_timeout = {milliseconds};"
-                " SET LOCAL intervalstyle = iso_8601"
-            )
-            if query.text not in self._prepared:
-                statement = await self._connection.prepare(query.text)
-                types = [each.name for each in statement.get_parameters()]
-                self._prepared[query.text] = statement, types, [each.name for each in statement.get_attributes()]
+            await self._start_transaction(query, attempt)
+            if key not in self._prepared:
+                self._prepared[key] = await self._prepare(query, attempt)
+        self._current = self._prepared[key]
+
+    async def _start_transaction(self, query: Query, attempt: Attempt) -> None:
+        milliseconds = min(max(math.ceil(attempt.remaining * 1000), 1), _LONGEST_TIMEOUT_MS)
+        await self._connection.execute(
+            f"BEGIN{' READ ONLY' if query.is_read else ''}; SET LOCAL statement_timeout = {milliseconds};"
+            " SET LOCAL intervalstyle = iso_8601"
+        )
+
+    async def _prepare(self, query: Query, attempt: Attempt) -> _Prepared:
+        """Where the statement leaves a param's type open, as `concat(:name)` does, its value decides."""
+        text, untried = query.text, dict(enumerate(query.values, 1))
+        while True:
+            try:
+                statement = await self._connection.prepare(text)
+                break
+            except (asyncpg.IndeterminateDatatypeError, asyncpg.AmbiguousParameterError) as error:
+                named = re.search(r"\$(\d+)", error.args[0])
+                if not named or (number := int(named[1])) not in untried or error.detail:
+                    raise
+            _, value = untried.pop(number)
+            text = with_cast(text, number, type_of(value))
+            await self._connection.execute("ROLLBACK")
+            await self._start_transaction(query, attempt)
+        types = [each.name for each in statement.get_parameters()]
+        return _Prepared(statement, types, [each.name for each in statement.get_attributes()])
 
     async def run(self, query: Query, rows: Rows) -> None:
-        statement, types, columns = self._prepared[query.text]
+        statement, types, columns = self._current
         values = [self._arguments.convert(*bound, kind) for bound, kind in zip(query.values, types, strict=True)]
         with self._translated():
             if columns:

@@ -39,6 +39,11 @@ _EXAMPLES = {
     "timestamp": "a time such as 2026-01-31T09:30:00",
     "timestamptz": "a time such as 2026-01-31T09:30:00Z",
 }
+_OWN_TYPES = {bool: "bool", int: "numeric", Decimal: "numeric", list: "jsonb", dict: "jsonb"}
+
+
+def type_of(value: Json) -> str:
+    return _OWN_TYPES.get(type(value), "text")
 
 
 class Arguments:
