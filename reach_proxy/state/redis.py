@@ -33,6 +33,7 @@ RECONNECT_SECONDS = 0.25
 MAX_WAITING = 20_000
 
 _BATCH = 250
+_ANY_TEXT = "surrogatepass"
 _COMPARE_AND_SET = """
 local found = redis.call('GET', KEYS[1])
 if (found and '=' .. found or '') ~= ARGV[1] then return 0 end
@@ -79,8 +80,8 @@ class RedisStore(Store):
             cursor, keys = await self._submit("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 2000)
             if keys:
                 found.update(zip(keys, await self._submit("MGET", *keys), strict=True))
-        live = ((key.decode().removeprefix(self._entries), value) for key, value in found.items() if value is not None)
-        return sorted(live)
+        live = ((key.decode(errors=_ANY_TEXT), value) for key, value in found.items() if value is not None)
+        return sorted((key.removeprefix(self._entries), value) for key, value in live)
 
     async def increment(self, key: str, ttl: float) -> tuple[int, float]:
         if self._is_slow:
@@ -205,6 +206,8 @@ def _configured(url: str) -> tuple[str, Any]:
             raise ValueError
         given = parse_url(f"{address if '://' in address else f'redis://{address}'}?{urlencode(options)}")
         fixed: dict[str, Any] = {"retry": Retry(NoBackoff(), 0), "protocol": 2, "decode_responses": False}
+        # A key may quote a header that is not UTF-8, and one command that cannot be encoded would stop all the others.
+        fixed["encoding_errors"] = _ANY_TEXT
         pool: Any = ConnectionPool(**{**timeouts, **given, **fixed})
         return prefix, pool.make_connection()
     except (ValueError, TypeError, exceptions.RedisError):

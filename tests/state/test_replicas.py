@@ -1,4 +1,4 @@
-"""Two `reach serve` processes on one Redis."""
+"""Two gateways on one Redis."""
 
 import asyncio
 from collections import Counter
@@ -11,28 +11,31 @@ TOKEN = "admin-token"
 
 
 @pytest.fixture
-async def replicas(redis_server, gateway_process, target):
+def replicas(redis_server, target):
     async def answer(seen):
         await asyncio.sleep(0.05)
         seen.send({"done": True})
 
-    shop = await target(answer)
-    config = f"""
-        redis: "{redis_server.url}"
-        admin: {{token: {TOKEN}}}
-        approval: {{wait_ms: 0}}
-        targets:
-          shop: {{address: "{shop.url}"}}
-        routes:
-          - {{id: pay, target: shop}}
-          - {{id: refund, target: shop, requires_approval: true}}
-          - {{id: look, target: shop, effect: read, rate: 10/h}}
-    """
-    return shop, *await asyncio.gather(gateway_process(config), gateway_process(config))
+    async def start(new_gateway):
+        shop = await target(answer)
+        config = f"""
+            redis: "{redis_server.url}"
+            admin: {{token: {TOKEN}}}
+            approval: {{wait_ms: 0}}
+            targets:
+              shop: {{address: "{shop.url}"}}
+            routes:
+              - {{id: pay, target: shop}}
+              - {{id: refund, target: shop, requires_approval: true}}
+              - {{id: look, target: shop, effect: read, rate: 10/h}}
+        """
+        return shop, *await asyncio.gather(new_gateway(config), new_gateway(config))
+
+    return start
 
 
-async def test_two_hundred_copies_of_a_keyed_write_reach_the_target_once(replicas):
-    shop, *both = replicas
+async def test_two_hundred_copies_of_a_keyed_write_reach_the_target_once(replicas, gateway_process):
+    shop, *both = await replicas(gateway_process)
 
     def pay(number):
         return both[number % 2].tool("pay", {"amount": 5}, {"Idempotency-Key": "k"})
@@ -44,8 +47,8 @@ async def test_two_hundred_copies_of_a_keyed_write_reach_the_target_once(replica
     assert [(await pay(number)).meta["source"] for number in range(2)] == ["replay"] * 2
 
 
-async def test_an_approval_given_on_one_serves_once_on_the_other(replicas):
-    shop, one, other = replicas
+async def test_an_approval_given_on_one_serves_once_on_the_other(replicas, gateway):
+    shop, one, other = await replicas(gateway)
     approval = (await other.tool("refund", {"amount": 5})).error["approval_id"]
 
     assert (await one.admin("POST", f"/api/approvals/{approval}/approve", token=TOKEN)).status == 200
@@ -56,8 +59,8 @@ async def test_an_approval_given_on_one_serves_once_on_the_other(replicas):
     assert len(shop.seen) == 1
 
 
-async def test_a_rate_holds_across_both(replicas):
-    shop, *both = replicas
+async def test_a_rate_holds_across_both(replicas, gateway):
+    shop, *both = await replicas(gateway)
 
     replies = [await both[number % 2].tool("look") for number in range(16)]
 
@@ -65,8 +68,8 @@ async def test_a_rate_holds_across_both(replicas):
     assert len(shop.seen) == 10
 
 
-async def test_while_redis_is_down_writes_are_refused_and_reads_go_on(replicas, redis_server):
-    shop, one, _ = replicas
+async def test_while_redis_is_down_writes_are_refused_and_reads_go_on(replicas, redis_server, gateway_process):
+    shop, one, _ = await replicas(gateway_process)
     redis_server.close()
 
     refused, read = await one.tool("pay"), await one.tool("look")

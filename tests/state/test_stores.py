@@ -149,3 +149,9 @@ async def test_no_error_quotes_the_password(redis_server, caplog, password):
             await store.get("k")
 
     assert "hunter2" not in f"{raised.value} {caplog.text}"
+
+
+async def test_a_key_that_is_not_utf8_stops_nothing_on_redis(redis_server):
+    async with closing(RedisStore(redis_server.url)) as store, asyncio.timeout(30):
+        assert await store.compare_and_set("user:\udcff", None, b"x")
+        assert await store.scan("user:") == [("user:\udcff", b"x")]
