@@ -4,13 +4,14 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self, TypeAlias, TypedDict, Unpack
+import weakref
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import fields
+from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, Unpack
 
 from reach_proxy.call import Failure, Result
-from reach_proxy.protocols.python.objects import encode_object
-from reach_proxy.sdk.loop import HomeLoop
+from reach_proxy.protocols.python.objects import check_finite, encode_object
+from reach_proxy.sdk.loop import HomeLoop, Work
 from reach_proxy.values import JsonObject
 
 Params: TypeAlias = Mapping[str, Any] | str | None
@@ -37,36 +38,63 @@ _HEADERS = {
 }
 
 
-class Caller(ABC):
-    """Inside `async with` it runs on the caller's event loop, and otherwise on one of its own, in a thread.
+class Backend(Protocol):
+    """What does a caller's work, always on one event loop."""
 
-    Either way any thread may use it. A call that fails gives a `Result` with an `error`, and raises nothing.
+    uses_thread_pools: bool
+
+    async def call(self, tool: str, body: bytes, headers: dict[str, str]) -> Result: ...
+
+    async def ask(self, body: bytes, headers: dict[str, str]) -> Result: ...
+
+    async def tools(self, query: str | None, limit: int | None, vendor: Format | None) -> list[JsonObject]: ...
+
+    async def close(self) -> None: ...
+
+
+class CallResult(Result):
+    """It may be awaited, because by the time that `await` could complain, the call has been made."""
+
+    __slots__ = ()
+
+    def __await__(self) -> Generator[Any, None, Result]:
+        yield from ()
+        return self
+
+
+class Caller:
+    """Inside `async with` it runs on the caller's event loop, where `call`, `ask` and `tools` are awaited.
+
+    Otherwise it runs on a loop of its own, in a thread. Either way any thread may use it.
+    A call that fails gives a `Result` with an `error`, and raises nothing.
     """
 
-    def __init__(self) -> None:
-        self._loop = HomeLoop(self._close)
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._loop = HomeLoop(backend.close, uses_thread_pools=backend.uses_thread_pools)
+        weakref.finalize(self, self._loop.abandon).atexit = False
 
-    def call(self, tool: str, params: Params = None, **options: Unpack[Options]) -> Result:
+    def call(self, tool: str, params: Params = None, **options: Unpack[Options]) -> CallResult:
         """Calls a tool by its name."""
-        return self._loop.block(lambda: self.acall(tool, params, **options))
+        return self._result_of(lambda: self.acall(tool, params, **options))
 
     async def acall(self, tool: str, params: Params = None, **options: Unpack[Options]) -> Result:
         try:
             body, headers = _body_of(params), _headers_of(options)
         except Failure as failure:
             return Result.of(failure)
-        return await self._loop.wait(lambda: self._call(tool, body, headers))
+        return await self._loop.wait(lambda: self._backend.call(tool, body, headers))
 
-    def ask(self, text: str, **options: Unpack[Options]) -> Result:
+    def ask(self, text: str, **options: Unpack[Options]) -> CallResult:
         """Serves a request in plain language. A write comes back as a proposal."""
-        return self._loop.block(lambda: self.aask(text, **options))
+        return self._result_of(lambda: self.aask(text, **options))
 
     async def aask(self, text: str, **options: Unpack[Options]) -> Result:
         try:
             body, headers = _body_of({"text": text}), _headers_of(options)
         except Failure as failure:
             return Result.of(failure)
-        return await self._loop.wait(lambda: self._ask(body, headers))
+        return await self._loop.wait(lambda: self._backend.ask(body, headers))
 
     def tools(self, query: str | None = None, *, limit: int | None = None, format: Format | None = None) -> list[Any]:
         """The tools in the caller's scopes, or the best for `query`. Raises `Failure` if they cannot be listed."""
@@ -75,22 +103,17 @@ class Caller(ABC):
     async def atools(
         self, query: str | None = None, *, limit: int | None = None, format: Format | None = None
     ) -> list[Any]:
-        return await self._loop.wait(lambda: self._tools(query, limit, format))
+        return await self._loop.wait(lambda: self._backend.tools(query, limit, format))
 
-    @abstractmethod
-    async def _call(self, tool: str, body: bytes, headers: dict[str, str]) -> Result: ...
+    def _result_of(self, work: Work[Result]) -> CallResult:
+        async def awaitable_result() -> CallResult:
+            result = await work()
+            return CallResult(*(getattr(result, field.name) for field in fields(Result)))
 
-    @abstractmethod
-    async def _ask(self, body: bytes, headers: dict[str, str]) -> Result: ...
-
-    @abstractmethod
-    async def _tools(self, query: str | None, limit: int | None, format: Format | None) -> list[JsonObject]: ...
-
-    @abstractmethod
-    async def _close(self) -> None: ...
+        return self._loop.block(awaitable_result)
 
     def close(self) -> None:
-        """Lets running writes end and puts the last calls on the record. It also happens when the program ends."""
+        """Lets running writes end and puts the last calls on the record. Dropping it or exiting does so too."""
         self._loop.close()
 
     async def aclose(self) -> None:
@@ -112,7 +135,13 @@ class Caller(ABC):
 
 def _body_of(params: Params) -> bytes:
     try:
-        return params.encode() if isinstance(params, str) else encode_object({} if params is None else params)
+        if isinstance(params, str):
+            return params.encode()
+        body = encode_object({} if params is None else params)
+        if b"null" in body:
+            # NaN is written as null, and null would give an optional param its default.
+            check_finite(params)
+        return body
     except ValueError as error:
         raise Failure("bad_request", f"The params cannot be sent: {error}.") from error
 

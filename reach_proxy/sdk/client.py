@@ -45,16 +45,22 @@ class Client(Caller):
         signing_secret: str | None = None,
         tls: ssl.SSLContext | None = None,
     ) -> None:
-        super().__init__()
-        self._remote = Remote(url, key, signing_secret, tls)
+        super().__init__(_OverHttp(Remote(url, key, signing_secret, tls)))
 
-    async def _call(self, tool: str, body: bytes, headers: dict[str, str]) -> Result:
+
+class _OverHttp:
+    uses_thread_pools = False
+
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+
+    async def call(self, tool: str, body: bytes, headers: dict[str, str]) -> Result:
         return await self._post(f"tools/{quote(tool or ' ', safe='')}", body, headers)
 
-    async def _ask(self, body: bytes, headers: dict[str, str]) -> Result:
+    async def ask(self, body: bytes, headers: dict[str, str]) -> Result:
         return await self._post("ask", body, headers)
 
-    async def _tools(self, query: str | None, limit: int | None, vendor: Format | None) -> list[JsonObject]:
+    async def tools(self, query: str | None, limit: int | None, vendor: Format | None) -> list[JsonObject]:
         asked = {"q": query, "limit": limit, "format": vendor}
         encoded = urlencode({name: value for name, value in asked.items() if value is not None})
         async with self._remote.request("GET", f"tools?{encoded}".rstrip("?"), b"", {}) as reply:
@@ -88,5 +94,5 @@ class Client(Caller):
         meta = envelope.meta
         return Result(envelope.data, error, meta.get("target"), meta.get("source"), meta, pending=reply.status == 202)
 
-    async def _close(self) -> None:
+    async def close(self) -> None:
         await self._remote.close()

@@ -13,7 +13,7 @@ from typing import Any
 from multidict import CIMultiDict
 
 from reach_proxy.call import Call, Failure, HttpRequest, Result
-from reach_proxy.compile import compile_table
+from reach_proxy.compile import Table, compile_table
 from reach_proxy.config.loader import Source, load
 from reach_proxy.config.problems import ConfigError
 from reach_proxy.config.tree import NOWHERE, Section, as_json, suggest
@@ -24,7 +24,7 @@ from reach_proxy.mapping.inbound import parse_object
 from reach_proxy.protocols.python.functions import name_of
 from reach_proxy.sdk.caller import Caller, Format
 from reach_proxy.state import StoreError, open_store
-from reach_proxy.values import LARGE, JsonObject, decode, encode
+from reach_proxy.values import JsonObject, decode, encode, sized
 
 FUNCTIONS_TARGET = "python"
 
@@ -43,17 +43,24 @@ class Gateway(Caller):
         agent: str | None = None,
         state_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        super().__init__()
         source = load(Path(config)) if isinstance(config, (str, os.PathLike)) else Source(_section(config or {}))
         if functions := tuple(tools):
             _add_functions(source.tree, functions)
-        self._table = compile_table(source, {"state_dir": None if state_dir is None else Path(state_dir).absolute()})
-        if agent is not None and agent not in self._table.agents.by_name:
-            raise ConfigError([f"there is no agent {agent!r}{suggest(agent, self._table.agents.by_name)}"])
+        table = compile_table(source, {"state_dir": None if state_dir is None else Path(state_dir).absolute()})
+        if agent is not None and agent not in table.agents.by_name:
+            raise ConfigError([f"there is no agent {agent!r}{suggest(agent, table.agents.by_name)}"])
+        super().__init__(_InProcess(table, agent))
+
+
+class _InProcess:
+    uses_thread_pools = True
+
+    def __init__(self, table: Table, agent: str | None) -> None:
         try:
-            self._store = open_store(self._table.settings)
+            self._store = open_store(table.settings)
         except StoreError as error:
             raise ConfigError([str(error)]) from None
+        self._table = table
         self._agent = agent
         self._started: Pipeline | None = None
 
@@ -68,7 +75,7 @@ class Gateway(Caller):
         call.origin, call.agent_name = None, self._agent
         return call
 
-    async def _call(self, tool: str, body: bytes, headers: dict[str, str]) -> Result:
+    async def call(self, tool: str, body: bytes, headers: dict[str, str]) -> Result:
         call = self._new_call(headers)
         call.tool = tool or " "
         try:
@@ -77,7 +84,7 @@ class Gateway(Caller):
             call.refusal = failure
         return await self._handle(call)
 
-    async def _ask(self, body: bytes, headers: dict[str, str]) -> Result:
+    async def ask(self, body: bytes, headers: dict[str, str]) -> Result:
         call = self._new_call(headers)
         call.text = decode(body)["text"]
         if not (isinstance(call.text, str) and call.text.strip()):
@@ -87,7 +94,7 @@ class Gateway(Caller):
     async def _read(self, body: bytes) -> JsonObject:
         if len(body) > (limit := self._table.settings.limits.request_bytes):
             raise Failure.too_large("The request's body", limit)
-        return await asyncio.to_thread(parse_object, body) if len(body) > LARGE else parse_object(body)
+        return await sized(len(body), parse_object, body)
 
     async def _handle(self, call: Call) -> Result:
         result = await self._pipeline.handle(call)
@@ -95,19 +102,21 @@ class Gateway(Caller):
         data = decode(encode(result.data)) if call.route and call.route.settings.cache else result.data
         return replace(result, data=data)
 
-    async def _tools(self, query: str | None, limit: int | None, vendor: Format | None) -> list[JsonObject]:
+    async def tools(self, query: str | None, limit: int | None, vendor: Format | None) -> list[JsonObject]:
         form = tool_format(vendor or "mcp")
         await self._pipeline.identify(call := self._new_call({}))
         routes = await self._pipeline.routes_for(call, query, limit)
         # With floats, which the vendors' clients can serialise.
         return await asyncio.to_thread(lambda: [json.loads(encode(form(route.tool))) for route in routes])
 
-    async def _close(self) -> None:
+    async def close(self) -> None:
         if self._started:
             await self._started.close(self._table.settings.shutdown_grace_ms / 1000)
 
 
 def _section(config: Mapping[str, Any]) -> Section:
+    if not isinstance(config, Mapping):
+        raise TypeError("config is a path or a mapping; give functions as tools=[...]")
     section = Section(NOWHERE)
     section.update(as_json(dict(config)))
     return section
@@ -115,19 +124,26 @@ def _section(config: Mapping[str, Any]) -> Section:
 
 def _add_functions(tree: dict[str, Any], functions: tuple[Callable[..., Any], ...]) -> None:
     """A function that a written route calls gets no route beside it, which would be a way round that one's policy."""
-    tree["targets"] = targets = tree.get("targets") or {}
-    targets[FUNCTIONS_TARGET] = target = targets.get(FUNCTIONS_TARGET) or {}
-    routed = set(_operations_called(tree.get("routes") or ()))
+    target = _mapping_at(_mapping_at(tree, "targets"), FUNCTIONS_TARGET)
+    routed = set(_operations_called(tree.get("routes")))
     names = [name for name in map(name_of, functions) if name not in routed]
     overrides = {name: {"id": name} for name in names}
-    for pattern, keys in (target.get("overrides") or {}).items():
-        overrides[pattern] = overrides.pop(pattern, {}) | keys
+    written = _mapping_at(target, "overrides")
+    for pattern in written:
+        overrides[pattern] = overrides.pop(pattern, {}) | _mapping_at(written, pattern)
     target.update(protocol="python", functions=functions, overrides=overrides)
     target.setdefault("expose", names)
 
 
-def _operations_called(routes: Iterable[Any]) -> Iterable[str]:
-    for route in routes:
+def _mapping_at(holder: dict[str, Any], key: str) -> dict[str, Any]:
+    holder[key] = mapping = holder.get(key) or {}
+    if not isinstance(mapping, dict):
+        raise ConfigError([f"{key}: should be a mapping"])
+    return mapping
+
+
+def _operations_called(routes: object) -> Iterable[str]:
+    for route in routes if isinstance(routes, list) else ():
         if isinstance(route, dict) and route.get("target") == FUNCTIONS_TARGET:
             request = route.get("request")
             yield str((request.get("operation") if isinstance(request, dict) else None) or route.get("id"))

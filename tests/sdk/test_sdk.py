@@ -5,13 +5,16 @@ import json
 import subprocess
 import sys
 import threading
+from collections import deque
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
 import pytest
+from pydantic import AnyUrl, BaseModel
 
-from reach_proxy import Client, ConfigError, Failure, Gateway, tool
+from reach_proxy import Client, ConfigError, Failure, Gateway, Result, tool
+from tests.support.gateways import eventually
 from tests.support.servers import free_port
 
 MODULE = '''
@@ -24,6 +27,12 @@ MODULE = '''
         return price * count
 
     def hidden(): ...
+
+    class Proxy:
+        def __call__(self): ...
+        def __getattr__(self, name): raise RuntimeError("outside of a request")
+
+    request = Proxy()
 '''
 CONFIG = {"targets": {"calc": {"protocol": "python", "module": "calc.py", "expose": "*"}}}
 
@@ -74,10 +83,12 @@ async def test_coroutines_run_on_the_callers_loop_and_blocking_functions_off_it(
 
     async with Gateway(tools=[block, release], state_dir=tmp_path) as gateway:
         results = await asyncio.gather(gateway.acall("block"), gateway.acall("release"))
-        with pytest.raises(RuntimeError, match="await acall"):
-            gateway.call("release")
+        results.append(await gateway.call("release"))
+        assert len(await gateway.tools()) == 2
+        with pytest.raises(RuntimeError, match="await aclose"):
+            gateway.close()
 
-    assert [result.data for result in results] == [True, True]
+    assert [result.data for result in results] == [True, True, True]
 
 
 @pytest.mark.parametrize(
@@ -86,17 +97,22 @@ async def test_coroutines_run_on_the_callers_loop_and_blocking_functions_off_it(
         (Failure("rejected", "No such order"), "rejected", "No such order"),
         (KeyError("hunter2"), "outcome_unknown", "raised KeyError"),
         (SystemExit("hunter2"), "outcome_unknown", "raised SystemExit"),
+        (asyncio.CancelledError("hunter2"), "outcome_unknown", "raised CancelledError"),
         (object(), "outcome_unknown", "no form in JSON"),
     ],
 )
-def test_what_goes_wrong_in_a_write_is_a_result(tmp_path, outcome, code, words):
+@pytest.mark.parametrize("name", ["write", "write_async"])
+def test_what_goes_wrong_in_a_write_is_a_result(tmp_path, name, outcome, code, words):
     def write():
         if isinstance(outcome, BaseException):
             raise outcome
         return outcome
 
-    with Gateway(tools=[write], state_dir=tmp_path) as gateway:
-        error = gateway.call("write").error
+    async def write_async():
+        return write()
+
+    with Gateway(tools=[write, write_async], state_dir=tmp_path) as gateway:
+        error = gateway.call(name).error
 
     assert (error.code, words in error.message, "hunter2" in error.message) == (code, True, False)
 
@@ -121,6 +137,9 @@ def test_mistakes_are_reported_at_once():
         Gateway(tools=[connect])
     with pytest.raises(ConfigError, match="cannot be imported"):
         Gateway({"targets": {"it": {"protocol": "python", "module": "no_such_module"}}})
+    for config in ({"targets": [1]}, {"routes": 3}, {"targets": {"python": {"overrides": {"*": 1}}}}):
+        with pytest.raises(ConfigError):
+            Gateway(config, tools=[quote])
 
 
 def test_a_program_that_never_closes_leaves_no_write_held(tmp_path):
@@ -163,3 +182,74 @@ async def test_a_client_says_whether_a_lost_call_can_have_arrived(target):
         codes = [(await client.acall("pay")).error.code for client in (absent, broken)]
 
     assert (codes, len(hanging_up.seen)) == (["unavailable", "outcome_unknown"], 1)
+
+
+class Link(BaseModel, strict=True):
+    url: AnyUrl
+    since: date
+
+
+def test_models_and_collections_go_both_ways(tmp_path):
+    class Name(str): ...
+
+    def save(link: Link):
+        return {"link": link, "queue": deque([1]), "keys": {"a": 1}.keys(), "name": Name("Ada")}
+
+    link = {"url": "https://example.com/", "since": "2027-01-02"}
+    with Gateway(tools=[save], state_dir=tmp_path) as gateway:
+        assert gateway.call("save", {"link": link}).data == {"link": link, "queue": [1], "keys": ["a"], "name": "Ada"}
+
+
+def test_a_nan_is_refused_rather_than_taken_for_an_absent_param(tmp_path):
+    def refund(amount: float = 100, note: str | None = None):
+        return amount
+
+    with Gateway(tools=[refund], state_dir=tmp_path) as gateway:
+        assert gateway.call("refund", {"amount": float("nan")}).error.code == "bad_request"
+        assert gateway.call("refund", {"amount": Decimal("2.5"), "note": None}).data == Decimal("2.5")
+
+
+async def test_a_blocking_call_may_be_awaited(tmp_path):
+    with Gateway(tools=[quote], state_dir=tmp_path) as gateway:
+        result = await gateway.call("quote", {"lines": [], "day": "2027-01-02"})
+
+    assert isinstance(result, Result)
+    assert result.data["year"] == 2027
+
+
+async def test_a_caller_that_is_dropped_gives_back_its_thread(gateway, tmp_path):
+    proxy, before = await gateway(CONFIG, {"calc.py": MODULE}), set(threading.enumerate())
+
+    for new in (lambda: Client(proxy.url), lambda: Gateway(proxy.folder, state_dir=tmp_path)):
+        assert (await new().acall("calc_total", {"price": 2})).data == 2
+
+    await eventually(lambda: all(each.name != "reach-loop" for each in set(threading.enumerate()) - before))
+
+
+def test_a_client_serves_a_thread_that_outlives_the_main_one():
+    program = f"""if True:
+        import reach_proxy, threading
+        client = reach_proxy.Client("127.0.0.1:{free_port()}")
+        client.call("pay")
+        threading.Thread(target=lambda: threading.main_thread().join() or print(client.call("pay").error.code)).start()
+    """
+
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+
+    assert (run.stdout, run.stderr) == ("unavailable\n", "")
+
+
+async def test_plain_language_runs_a_read_and_proposes_a_write(gateway, target, tmp_path):
+    orders = await target(lambda seen: seen.send({"status": "shipped"}))
+    params = {"required": ["order_id"], "properties": {"order_id": {"type": "string", "pattern": r"^SO\d+$"}}}
+    routes = [
+        {"id": name, "match": {"keywords": [name]}, "effect": effect, "params": params, "target": "orders"}
+        for name, effect in (("track", "read"), ("cancel", "write"))
+    ]
+    proxy = await gateway({"targets": {"orders": {"address": orders.url}}, "routes": routes})
+
+    for caller in (Client(proxy.url), Gateway(proxy.folder, state_dir=tmp_path)):
+        async with caller:
+            read, write = await caller.ask("track SO12"), await caller.aask("cancel SO12")
+        assert (read.data, read.meta["route"], write.error.code) == ({"status": "shipped"}, "track", "confirm_required")
+    assert [seen.json for seen in orders.seen] == [{"order_id": "SO12"}] * 2

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from types import MethodType
 from typing import Annotated, Any, Literal, TypeVar, overload
 
 import docstring_parser
@@ -58,7 +59,9 @@ def tool(
 
 
 def is_tool(value: object) -> bool:
-    return callable(value) and isinstance(getattr(value, _MARK, None), _Mark)
+    """Runs none of the value's code: a module may hold proxies that raise or connect when they are touched."""
+    holder = value.__func__ if type(value) is MethodType else value
+    return callable(value) and isinstance(inspect.getattr_static(holder, _MARK, None), _Mark)
 
 
 def _unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,6 +74,8 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 class _WithoutTitles(GenerateJsonSchema):
+    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -126,7 +131,7 @@ class Function:
     def bound(self, params: JsonObject) -> Callable[[], Any]:
         """The call, with each param turned into the type that the signature asks for."""
         try:
-            model = self._model.model_validate(params)
+            model = self._model.model_validate(params, strict=False)
         except ValidationError as error:
             raise Failure.invalid([_fault(each) for each in error.errors()]) from None
         values = [(param, getattr(model, f"p{number}")) for number, param in enumerate(self._params)]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from pathlib import PurePath
+import json
+from collections.abc import KeysView, Mapping, Sequence, ValuesView
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 
 def _plain(value: Any) -> Any:
@@ -15,9 +17,15 @@ def _plain(value: Any) -> Any:
         return value.model_dump(by_alias=True)
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, PurePath):
-        return str(value)
-    raise TypeError(f"a {type(value).__name__} has no form in JSON")
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, (Sequence, KeysView, ValuesView)):
+        return list(value)
+    try:
+        # The many types that models hold, such as URLs, paths and addresses.
+        return to_jsonable_python(value)
+    except PydanticSerializationError:
+        raise TypeError(f"a {type(value).__name__} has no form in JSON") from None
 
 
 _encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
@@ -29,3 +37,9 @@ def encode_object(value: Any) -> bytes:
         return _encode(value)
     except (TypeError, RecursionError, msgspec.MsgspecError) as error:
         raise ValueError(str(error)) from None
+
+
+def check_finite(value: Any) -> None:
+    """Raises `ValueError` for a NaN or an infinity anywhere in what `encode_object` has accepted."""
+    plain = msgspec.to_builtins(value, enc_hook=_plain, builtin_types=(Decimal,), str_keys=True)
+    json.dumps(plain, allow_nan=False, default=str)

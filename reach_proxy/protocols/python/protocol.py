@@ -126,6 +126,11 @@ class _Invocation(Exchange[_Prepared, bytes | Answer]):
             return outcome  # type: ignore[no-any-return]
         try:
             value = await outcome
+        except asyncio.CancelledError as error:
+            # Something that the function awaited was cancelled, which must not look as if the caller had left.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            return self._raised(error)
         except (Exception, SystemExit) as error:
             return self._raised(error)
         return _returned(value)
@@ -142,7 +147,7 @@ class _Invocation(Exchange[_Prepared, bytes | Answer]):
         """A plain decorator around a coroutine function makes it look blocking, and its coroutine is handed back."""
         try:
             value = run()
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             return self._raised(error)
         return value if inspect.isawaitable(value) else _returned(value)
 
