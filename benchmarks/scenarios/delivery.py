@@ -5,6 +5,7 @@ import asyncio
 from benchmarks.harness import comparison, measurement, percentile
 from benchmarks.load import Connection, Request, drive
 from benchmarks.scenarios.http import intent_request, order, translating
+from tests.support.servers import free_port, program
 
 BUDGET_MS = 2000
 
@@ -16,6 +17,18 @@ def _(stage):
         stage.gateway(translating(backend, "write"), intent_request("SO{n}"), name="write"),
         stage.gateway(translating(backend, "read"), intent_request("SO{n}"), name="read"),
         stage.gateway(translating(backend, "write"), intent_request("SO{n}", keyed), name="write with a key"),
+    ]
+
+
+@comparison("durable writes on Redis, 32 callers", callers=32)
+def _(stage):
+    backend, port = stage.backend(order(1000)), free_port()
+    durable = ["--appendonly", "yes", "--appendfsync", "always", "--dir", stage.folder()]
+    stage.start("Redis", [program("redis-server"), "--bind", "127.0.0.1", "--port", port, *durable], port)
+    stores = {"Redis": {"redis": f"redis://127.0.0.1:{port}"}, "SQLite": {}}
+    return [
+        stage.gateway(translating(backend, "write") | store, intent_request("SO{n}"), name=name)
+        for name, store in stores.items()
     ]
 
 

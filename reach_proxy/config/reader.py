@@ -90,6 +90,11 @@ def is_api_description(content: bytes) -> bool:
 
 def _hint(content: bytes, line: int) -> str:
     text = b"".join(content.split(b"\n")[line - 1 : line]).replace(b"\0", b"")
+    if text.startswith(b"```"):
+        return "; remove the Markdown fence"
+    if b"\xc2\xa0" in content:
+        first = content.count(b"\n", 0, content.index(b"\xc2\xa0")) + 1
+        return f"; line {first} has a no-break space, as text copied from a web page often does"
     if re.match(rb" *\t", text):
         return "; indent with spaces, not tabs"
     return f"; {_QUOTE_IT}" if re.search(rb"""\{[\w.:-]+\}(?!["'])|[:,\[] *[*!]|: *\[::""", text) else ""

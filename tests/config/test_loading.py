@@ -152,6 +152,7 @@ def test_all_mistakes_come_at_once_with_their_line_and_the_nearest_spelling(prob
         ("description: '${NOT_SET_ANYWHERE}'", "NOT_SET_ANYWHERE is not set"),
         ("description: '${file:absent}'", "cannot read"),
         ("\tdescription: x", "tab"),
+        ("match:\xa0{intents: [a]}", "no-break space"),
         ("budget_ms: 3s", "valid integer"),
         ("effect: reed", "'read' or 'write'"),
         ("protocol: sope", "did you mean 'soap'"),
