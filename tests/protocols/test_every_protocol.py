@@ -133,7 +133,32 @@ async def test_a_probe_shows_the_message_and_no_secret(case, proxy_to):
             assert secret not in trace
 
 
+async def test_a_python_write_that_outlasts_its_budget_is_unknown_and_runs_once(gateway):
+    module = """
+import asyncio
+from reach_proxy import tool
+
+notes = []
+
+@tool
+async def leave(note: str):
+    notes.append(note)
+    await asyncio.Event().wait()
+
+@tool
+async def left():
+    return notes
+"""
+    config = {"targets": {"own": {"protocol": "python", "module": "notes.py", "expose": ["*"]}}}
+    proxy = await gateway(config, {"notes.py": module})
+    replies = [await proxy.tool("own_leave", PARAMS, {"X-AR-Timeout-Ms": "1000"}) for _ in range(2)]
+
+    assert [reply.code for reply in replies] == ["outcome_unknown"] * 2
+    assert (await proxy.tool("own_left")).data == [NOTE]
+
+
 def test_the_suite_covers_every_protocol_that_dials():
+    """A function has no connection to cut. A node dials the gateway, and tests/nodes cuts that connection."""
     assert BUILT_IN.keys() - CASES.keys() == {"sql", "python", "node"}
 
 

@@ -102,3 +102,24 @@ def test_a_bad_selection_is_a_mistake_at_its_key(written):
     with pytest.raises(Mistake) as raised:
         html_reader({"status": written}, None)
     assert raised.value.keys == ("status",)
+
+
+@pytest.mark.parametrize(
+    ("page", "found"),
+    [
+        ("<table id=it><tbody><form><tr><th>A</tr><tr><td>1</tr></form></tbody></table>", [{"A": "1"}]),
+        ("<table id=it><tr><th>A<th>B</tr><tr><form><td>1</td><td>2</td></form></tr></table>", [{"A": "1", "B": "2"}]),
+        ("<table id=it><tr><th>A<th>B<tr><th>x<td><tr><th>y<td>5</table>", [{"A": "x", "B": ""}, {"A": "y", "B": "5"}]),
+        ("<table id=it><tr><th>Note<td><tr><th>Total<td>5</table>", [["Note", ""], ["Total", "5"]]),
+        ("<table id=it><tr><td><table><tr><td>inner</table><td>2</table>", [["inner", "2"]]),
+        ("<html><body>Header</body></html><p id=it>late", "late"),
+        ("<p id=it>a<template><b>hidden</b>too</template>b", "ab"),
+        ('<?xml version="1.0" encoding="gbk"?><p id=it>刘', "刘"),
+    ],
+)
+async def test_an_untidy_page_loses_nothing(gateway, target, page, found):
+    portal = await target(lambda seen: seen.send(page.encode("gbk"), kind="text/html"))
+    route = {"id": "page", "target": "portal", "request": {"method": "GET"}, "response": {"select": {"it": "#it"}}}
+    proxy = await gateway({"targets": {"portal": {"address": portal.url}}, "routes": [route]})
+
+    assert (await proxy.tool("page")).data == {"it": found}

@@ -243,6 +243,18 @@ async def test_the_statement_stops_when_its_caller_leaves(server, statements):
     await eventually(has_stopped)
 
 
+async def test_a_late_write_stops_and_is_undone(server, statements):
+    await server("CREATE TABLE late (i integer)")
+    proxy = await statements(server, slow=write(f"INSERT INTO late {SLOW}", budget_ms=1500))
+
+    async def has_stopped():
+        return not await server(RUNNING[server.dialect])
+
+    assert (await proxy.tool("slow")).code == "outcome_unknown"
+    await eventually(has_stopped)
+    assert await server("SELECT * FROM late") == []
+
+
 async def test_the_server_is_told_the_budget(server, statements):
     asked = {
         "postgresql": "SELECT setting::int AS ms FROM pg_settings WHERE name = 'statement_timeout'",

@@ -26,7 +26,11 @@ MAX_COLUMNS = 1000
 MAX_CELLS = 5_000_000
 
 _SUFFIX = re.compile(r"(?:@([\w:.-]+)|::attr\(([\w:.-]+)\)|::text)$")
-_META_CHARSET = re.compile(rb"""<meta[^>]{1,200}?charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+_OWN_CHARSET = re.compile(
+    rb"""<(?:meta[^>]{1,200}?charset|\?xml[^>]{1,50}?encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE
+)
+_PAGE_END = re.compile(rb"</(?:body|html)\s*>", re.IGNORECASE)
+"""Browsers read on after these, and libxml2 does not."""
 _UNSEEN = frozenset({"script", "style", "template"})
 _BREAKS = re.compile(r"br|hr|p|div|li|d[dt]|t[rdh]|h[1-6]|option|pre|section|article|header|footer|blockquote")
 
@@ -67,10 +71,10 @@ def html_reader(select: Mapping[str, Json], charset: str | None) -> Callable[[Re
 
 def _parse(reply: Reply, charset: str | None) -> Element | None:
     declared = parse_content_type(reply.headers.get("Content-Type", ""))[1]
-    meta = _META_CHARSET.search(reply.body, 0, 4096)
-    utf8 = reply.body.decode(codec_of(reply.body, charset, declared, meta[1].decode() if meta else None)).encode()
+    own = _OWN_CHARSET.search(reply.body, 0, 4096)
+    utf8 = reply.body.decode(codec_of(reply.body, charset, declared, own[1].decode() if own else None)).encode()
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True)
-    return etree.fromstring(utf8, parser) if utf8.strip() else None
+    return etree.fromstring(_PAGE_END.sub(b"", utf8), parser) if utf8.strip() else None
 
 
 def _selectors(select: Mapping[str, Json], axis: str) -> dict[str, _Selector]:
@@ -123,20 +127,23 @@ class _Selector:
 def _text(element: Element) -> str:
     """As a browser would show it, on one line."""
     pieces = []
-    for event, node in etree.iterwalk(element, events=("start", "end")):
+    walk = etree.iterwalk(element, events=("start", "end"))
+    for event, node in walk:
         tag = str(node.tag)
         if _BREAKS.fullmatch(tag):
             pieces.append(" ")
-        if event == "start" and (node is element or tag not in _UNSEEN):
+        if event == "end":
+            pieces.append("" if node is element else node.tail or "")
+        elif tag in _UNSEEN and node is not element:
+            walk.skip_subtree()
+        else:
             pieces.append(node.text or "")
-        elif event == "end" and node is not element:
-            pieces.append(node.tail or "")
     return " ".join("".join(pieces).split())
 
 
 def _table(table: Element) -> list[Json]:
     """An object for each row under the headings, or a list for each row if there are none."""
-    rows = [row for row in table.xpath("tr | */tr") if row.xpath("td | th")]
+    rows = [cells for row in _nearest(table, "tr") if (cells := list(_nearest(row, "td", "th")))]
     grid = list(_grid(rows))
     depth = next((number for number, row in enumerate(rows) if not _is_heading(row)), len(rows))
     if not depth:
@@ -147,8 +154,24 @@ def _table(table: Element) -> list[Json]:
     return [dict(zip(names, _padded(cells, width), strict=True)) for cells in grid[depth:]]
 
 
-def _is_heading(row: Element) -> bool:
-    return bool(row.xpath("parent::thead or (th and not(td[normalize-space()]))"))
+def _nearest(parent: Element, *tags: str) -> Iterator[Element]:
+    """Old pages wrap rows and cells in `<form>` or `<font>`. An inner table's are not among them."""
+    walk = etree.iterwalk(parent, events=("start",))
+    next(walk)
+    for _, node in walk:
+        if node.tag in tags:
+            yield node
+        if node.tag in tags or node.tag == "table":
+            walk.skip_subtree()
+
+
+def _is_heading(cells: list[Element]) -> bool:
+    """A lone `<th>` before empty cells labels its own row, not the columns."""
+    if next(cells[0].iterancestors("thead", "table")).tag == "thead":
+        return True
+    if any(cell.tag == "td" and _text(cell) for cell in cells):
+        return False
+    return any(cell.tag == "th" for cell in cells[1:] or cells)
 
 
 def _padded(cells: list[str | None], width: int) -> list[str | None]:
@@ -159,12 +182,12 @@ def _columns(grid: list[list[str | None]], width: int) -> Iterator[tuple[str | N
     return zip(*(_padded(cells, width) for cells in grid), strict=True)
 
 
-def _grid(rows: list[Element]) -> Iterator[list[str | None]]:
+def _grid(rows: list[list[Element]]) -> Iterator[list[str | None]]:
     """A cell that spans rows or columns is repeated in each."""
     from_above: dict[int, tuple[str, int]] = {}
     for row in rows:
         cells, column = from_above, 0
-        for cell in row.iterchildren("td", "th"):
+        for cell in row:
             content = _text(cell), _span(cell, "rowspan")
             for _ in range(_span(cell, "colspan")):
                 while column in cells:
