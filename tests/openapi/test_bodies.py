@@ -191,3 +191,14 @@ async def test_the_targets_content_type_labels_only_bodies_of_its_kind(api, take
 async def test_references_as_they_are_miswritten(api, reference):
     served = await api(document(schemas={"Pet": record(age=NUMBER)}, requestBody=body({"$ref": reference})))
     assert (await served.sent({"age": "3"})).json == {"age": 3}
+
+
+@pytest.mark.parametrize("file", [{"in": "body", "schema": FILE}, {"in": "formData", "type": "file"}])
+async def test_swagger_parts_that_are_declared_as_a_body(api, file):
+    parameters = [{"name": "note", "in": "body", "schema": record(a=NUMBER)}, {"name": "file", **file}]
+    operation = {"operationId": "op", "consumes": ["multipart/form-data"], "parameters": parameters}
+    served = await api({"swagger": "2.0", "paths": {"/a": {"post": operation}}})
+    assert parts_of(await served.sent({"note": {"a": 1}, "file": "aGk="})) == [
+        ("note", None, "application/json", b'{"a":1}'),
+        ("file", "file", "application/octet-stream", b"hi"),
+    ]

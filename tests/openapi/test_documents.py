@@ -218,3 +218,8 @@ def test_a_swagger_host_without_schemes(host, server):
 @pytest.mark.parametrize("path", ["/api-json", "/api/schema/", "/v3/api-docs/", "/v2/api-docs?group=a", "/doc.json"])
 def test_the_usual_places_of_a_served_document(path):
     assert kind_of(f"http://127.0.0.1{path}") == "openapi"
+
+
+async def test_a_path_parameter_declared_in_another_case_keeps_its_type(api):
+    written = document("/a/{userid}", parameters=[{"name": "userId", "in": "path", "schema": {"type": "integer"}}])
+    assert (await (await api(written)).schema())["properties"] == {"userid": {"type": "integer"}}

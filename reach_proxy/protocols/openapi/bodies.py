@@ -58,11 +58,15 @@ def decoded(param: str, value: Json) -> bytes:
         raise Failure.invalid_field(param, "must be the content in base64") from None
 
 
-def form_pairs(body: Body, name: str, value: Json, escape: Escape) -> list[tuple[str, str]]:
+def write_form(body: Body, fields: JsonObject, escape: Escape) -> bytes:
     """Without a style, a list repeats its name and an object goes as JSON."""
-    as_json = is_json_type(body.part_types.get(name, "")) and not isinstance(value, str)
-    style = body.styles.get(name) or Style(as_json=as_json or isinstance(value, dict))
-    return style.pairs(name, name, value, escape)
+    pairs = []
+    for name, value in fields.items():
+        if value is not None:
+            as_json = is_json_type(body.part_types.get(name, "")) and not isinstance(value, str)
+            style = body.styles.get(name) or Style(as_json=as_json or isinstance(value, dict))
+            pairs += style.pairs(name, name, value, escape)
+    return "&".join(map("=".join, pairs)).encode()
 
 
 def write_multipart(body: Body, fields: JsonObject, schemas: JsonObject, codec: str) -> tuple[bytes, str]:

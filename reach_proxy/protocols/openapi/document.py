@@ -110,7 +110,7 @@ class Document:
         return links
 
     def _link(self, reference: str, base: str) -> Link:
-        if reference in self._named:
+        if reference in self._named and not reference.endswith((".json", ".yaml", ".yml")):
             # A discriminator may give a schema's bare name, and older Java tools write `$ref` so too.
             reference, base = f"#{self._named_at}/{reference}", self.location
         file, _, pointer = reference.partition("#")
@@ -132,7 +132,7 @@ class Document:
             self.dangling[f"{shown(link.location)} has nothing at #{pointer}"] = None
         return link
 
-    @property
+    @cached_property
     def _named(self) -> JsonObject:
         return mapping(_at(self.root, self._named_at))
 

@@ -81,10 +81,11 @@ def parameters_of(entry: Entry) -> list[Parameter]:
     declared = _declared(entry)
     path, _, query = path_of(entry).partition("?")
     in_path = {each["name"]: each for each in declared if each["in"] == "path"}
-    found = [
-        _parameter(in_path.get(name, {"name": name, "in": "path", "type": "string"}) | {"required": True})
-        for name in dict.fromkeys(PLACEHOLDER.findall(path))
-    ]
+    in_any_case = {name.lower(): each for name, each in in_path.items()}
+    found = []
+    for name in dict.fromkeys(PLACEHOLDER.findall(path)):
+        written = in_path.get(name) or in_any_case.get(name.lower(), {"type": "string"})
+        found.append(_parameter(written | {"name": name, "in": "path", "required": True}))
     found += [_parameter(in_path[name] | {"in": "query"}) for name in PLACEHOLDER.findall(query) if name in in_path]
     return found + [_parameter(each) for place in PLACES[1:] for each in declared if each["in"] == place]
 
@@ -138,9 +139,11 @@ def _swagger_body(document: Document, entry: Entry) -> Body | None:
     whole, fields = ([each for each in declared if each["in"] == place] for place in ("body", "formdata"))
     consumes = [text_of(each) for each in listed(entry.node.get("consumes", document.root.get("consumes")))]
     required = any(each.get("required") is True for each in (*whole, *fields))
-    if fields:
+    kinds = {kind_of(each) for each in consumes}
+    if fields or ("multipart" in kinds and any(_has_file(each.get("schema")) for each in whole)):
+        # Generators write a part that is a file or JSON as a body, though a form cannot have one beside it.
+        fields = [each for each in whole if each["name"]] + fields
         schema = _object_of(fields)
-        kinds = {kind_of(each) for each in consumes}
         is_multipart = _has_files(schema) or ("multipart" in kinds and "form" not in kinds)
         styles = {each["name"]: _style(each, "query") for each in fields if each.get("type") == "array"}
         return Body(_MULTIPART if is_multipart else FORM_TYPE, schema, required, styles)
@@ -179,8 +182,11 @@ def _is_file(schema: Json) -> bool:
 
 
 def _has_files(schema: Json) -> bool:
-    fields = mapping(followed(schema).get("properties")).values()
-    return any(_is_file(each) or _is_file(followed(each).get("items")) for each in fields)
+    return any(map(_has_file, mapping(followed(schema).get("properties")).values()))
+
+
+def _has_file(schema: Json) -> bool:
+    return _is_file(schema) or _is_file(followed(schema).get("items"))
 
 
 def _successes(entry: Entry) -> list[JsonObject]:

@@ -10,11 +10,10 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from reach_proxy.protocols.openapi.catalogue import MAX_DESCRIPTION_CHARACTERS
 from reach_proxy.protocols.openapi.document import Document, Link, link_in, listed, mapping, text_of
 from reach_proxy.protocols.openapi.keywords import SIMPLE_KEYWORDS, is_usable, simple_keywords
 from reach_proxy.values import Json, JsonObject, shorten
-
-MAX_DESCRIPTION_CHARACTERS = 1000
 
 _SUBSCHEMAS = ("not", "if", "then", "else", "propertyNames", "contains")
 _STRUCTURAL = SIMPLE_KEYWORDS | {

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 from reach_proxy.call import Failure
 from reach_proxy.protocols.http.base import checked_segment, header_value
 from reach_proxy.protocols.http.translate import encode_json
-from reach_proxy.protocols.openapi.bodies import decoded, form_pairs, write_multipart
+from reach_proxy.protocols.openapi.bodies import decoded, write_form, write_multipart
 from reach_proxy.protocols.openapi.inputs import Body, Parameter
 from reach_proxy.protocols.openapi.paths import PLACEHOLDER, resource_patterns
 from reach_proxy.protocols.openapi.signature import Signature, takes_bytes
@@ -117,13 +117,7 @@ class Writer:
         if kind == "json":
             parts.body = encode_json(value, self._codec)
         elif kind == "form":
-            pairs = (
-                pair
-                for name in value
-                if value[name] is not None
-                for pair in form_pairs(body, name, value[name], self._escape)
-            )
-            parts.body = "&".join(map("=".join, pairs)).encode()
+            parts.body = write_form(body, value, self._escape)
         elif kind == "multipart":
             parts.body, parts.media_type = write_multipart(body, value, self._signature.field_schemas, self._codec)
         elif kind == "xml" and isinstance(value, (dict, list)):
