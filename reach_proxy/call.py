@@ -111,6 +111,10 @@ class Failure(Exception):
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """An exception is otherwise copied and pickled by its `args`, which lack the code."""
+        return type(self), (self.code, self.message), vars(self)
+
 
 class Budget:
     """The time that a call has, on the event loop's clock. `seconds` may be infinite."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import pickle
 import subprocess
 import sys
 import threading
@@ -253,3 +254,11 @@ async def test_plain_language_runs_a_read_and_proposes_a_write(gateway, target, 
             read, write = await caller.ask("track SO12"), await caller.aask("cancel SO12")
         assert (read.data, read.meta["route"], write.error.code) == ({"status": "shipped"}, "track", "confirm_required")
     assert [seen.json for seen in orders.seen] == [{"order_id": "SO12"}] * 2
+
+
+def test_a_failed_result_can_be_pickled(tmp_path):
+    with Gateway(tools=[quote], state_dir=tmp_path) as gateway:
+        result = gateway.call("quote")
+
+    assert pickle.loads(pickle.dumps(result)).envelope() == result.envelope()
+    assert result.error.code == "invalid_params"
