@@ -180,7 +180,8 @@ class Shape:
         for part in self._parts:
             for name, schema in part.get("properties", {}).items():
                 found.setdefault(name, []).append(schema)
-        return found | {name: [True] for name in self._required if name not in found}
+        named = (name for part in self._parts for name in part.get("required", ()))
+        return found | {name: [True] for name in named if name not in found}
 
     @cached_property
     def _by_folded_name(self) -> dict[str, str]:
@@ -200,7 +201,9 @@ class Shape:
 
     @cached_property
     def _required(self) -> set[str]:
-        return {name for part in self._parts for name in part.get("required", ())}
+        """A key that only some alternative requires is optional."""
+        certain = (part for schema in self._schemas for part in self._shapes.parts(schema, ("allOf",), set()))
+        return {name for part in certain for name in part.get("required", ())}
 
     def forget_default(self, name: str) -> None:
         self._defaults[:] = [each for each in self._defaults if each[0] != name]

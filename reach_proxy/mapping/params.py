@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -31,6 +31,8 @@ _REQUIREMENTS = {
     "maxLength": "must have at most {} characters",
     "minItems": "must have at least {} items",
     "maxItems": "must have at most {} items",
+    "minProperties": "must have at least {} of its fields",
+    "maxProperties": "must have at most {} of its fields",
     "uniqueItems": "must not repeat an item",
     "anyOf": "fits none of the forms that the tool's schema allows",
     "oneOf": "must fit exactly one of the forms that the tool's schema allows",
@@ -105,15 +107,15 @@ class ParamSchema:
                 problem = f"is not a param of this tool{suggest(path.rpartition('.')[2][:100], known).rstrip('?')}"
                 faults.append({"field": shorten(path, 200), "problem": problem, "allowed": known[:100]})
         if not self._validator.is_valid(cleaned):
-            faults += map(self._fault, islice(self._validator.iter_errors(cleaned), MAX_FAULTS))
+            faults += map(self._fault, islice(_narrowed(self._validator.iter_errors(cleaned)), MAX_FAULTS))
         if reject_unknown or not findings.unknown:
             return Cleaned(cleaned, [], faults)
         return Cleaned(cleaned, [shorten(path, 200) for path in islice(findings.unknown, MAX_FAULTS)], faults)
 
     def _fault(self, error: Any) -> JsonObject:
-        keyword, steps = str(error.schema_path[-1]) if error.schema_path else "false", list(error.instance_path)
+        keyword, steps = _keyword(error), list(error.instance_path)
         facts = error.kind.as_dict()
-        if keyword == "required":
+        if keyword in ("required", "dependentRequired"):
             steps.append(facts["property"])
             return {"field": _dotted(steps), "problem": "is required", "allowed": self._bounds_at(steps)}
         wanted = next(iter(facts.values()), None) if keyword not in ("anyOf", "oneOf") else None
@@ -121,19 +123,59 @@ class ParamSchema:
             wanted = " or ".join(facts["types"])
         requirement = _REQUIREMENTS.get(keyword, f"breaks the schema's {keyword!r} rule")
         problem = requirement.format(shorten(wanted if isinstance(wanted, str) else encode(wanted).decode(), 600))
+        if keyword in ("minProperties", "maxProperties"):
+            names = [name for part in self._parts_at(steps) for name in part.get("properties", ())]
+            problem += f" ({shorten(', '.join(names), 600)})" if names else ""
+        elif keyword == "anyOf" and (lacking := _lacking(error)):
+            problem = f"must have {shorten(' or '.join(lacking), 600)}"
         got = error.instance
         if len(text := encode(got)) > 200:
             got = shorten(got, 200) if isinstance(got, str) else f"a value of {len(text)} bytes"
         return {"field": _dotted(steps), "problem": problem, "got": got, "allowed": self._bounds_at(steps)}
 
     def _bounds_at(self, steps: list[str | int]) -> JsonObject:
+        return {key: part[key] for part in reversed(self._parts_at(steps)) for key in _BOUNDS if key in part}
+
+    def _parts_at(self, steps: list[str | int]) -> list[JsonObject]:
         parts = list(self._shapes.parts(self.schema, ("allOf", "anyOf", "oneOf"), set()))
         for step in steps:
             inner = [
                 part.get("items") if isinstance(step, int) else part.get("properties", {}).get(step) for part in parts
             ]
             parts = [part for each in inner for part in self._shapes.parts(each, ("allOf", "anyOf", "oneOf"), set())]
-        return {key: part[key] for part in reversed(parts) for key in _BOUNDS if key in part}
+        return parts
+
+
+def _keyword(error: Any) -> str:
+    return str(error.schema_path[-1]) if error.schema_path else "false"
+
+
+def _candidates(error: Any) -> list[list[Any]]:
+    """For an object that fails `anyOf`, the errors of each alternative that it may have been meant as."""
+    if _keyword(error) != "anyOf" or not isinstance(error.instance, dict):
+        return []
+    depth = len(error.instance_path)
+    # A wrong type rules an alternative out, and so does a wrong tag among its fields.
+    wrong = {("type", depth), ("enum", depth + 1), ("const", depth + 1)}
+    forms = error.kind.context
+    return [form for form in forms if wrong.isdisjoint((_keyword(each), len(each.instance_path)) for each in form)]
+
+
+def _narrowed(errors: Iterable[Any]) -> Iterator[Any]:
+    """Where only one alternative can have been meant, its own errors say more."""
+    for error in errors:
+        forms = _candidates(error)
+        yield from _narrowed(forms[0]) if len(forms) == 1 else [error]
+
+
+def _lacking(error: Any) -> list[str]:
+    """The keys that each alternative lacks, if nothing else is wrong."""
+    forms = _candidates(error)
+    if any(
+        _keyword(each) != "required" or each.instance_path != error.instance_path for form in forms for each in form
+    ):
+        return []
+    return list(dict.fromkeys(" with ".join(each.kind.property for each in form) for form in forms))
 
 
 def _dotted(steps: list[str | int]) -> str:

@@ -116,3 +116,28 @@ def test_cleaning_twice_changes_nothing_more(value, kind):
     once = clean(schema, {"x": value})
     twice = clean(schema, once.params)
     assert (twice.params, twice.dropped, twice.faults) == (once.params, [], once.faults)
+
+
+EITHER = {
+    "type": "object",
+    "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}, "c": {}},
+    "anyOf": [{"required": ["a"]}, {"required": ["b", "c"]}],
+    "dependentRequired": {"c": ["b"]},
+    "maxProperties": 2,
+}
+
+
+@pytest.mark.parametrize(
+    ("value", "faults"),
+    [
+        ({"a": 1, "b": None}, []),
+        ({}, ["o must have a or b with c"]),
+        ({"a": "x"}, ["o.a must be of type integer"]),
+        ({"a": 1, "c": 1}, ["o.b is required"]),
+        ({"a": 1, "b": 1, "c": 1}, ["o must have at most 2 of its fields (a, b, c)"]),
+    ],
+)
+def test_a_fault_among_alternatives_names_its_cause(value, faults):
+    schema = ParamSchema({"properties": {"o": {"anyOf": [EITHER, {"type": "null"}]}}}, written=False)
+    found = schema.clean({"o": value}, reject_unknown=True).faults
+    assert [f"{fault['field']} {fault['problem']}" for fault in found] == faults
