@@ -9,7 +9,7 @@ from aiohttp import HttpVersion11, web
 from multidict import CIMultiDict
 
 from reach_proxy.call import Reply
-from reach_proxy.protocols.http.wire import head
+from reach_proxy.protocols.http.wire import head, write_message
 from reach_proxy.values import Json, encode
 
 JSON_TYPE = "application/json; charset=utf-8"
@@ -57,7 +57,7 @@ class Responder:
             raise ConnectionResetError("the agent has gone")
         start = head(f"HTTP/1.1 {reply.status} {reply.reason or _PHRASES.get(reply.status, '')}", headers)
         self.started = True
-        transport.writelines((start, reply.body if has_body else b""))
+        write_message(transport, start, reply.body if has_body else b"")
         if reply.stream is not None and has_body:
             if is_chunked:
                 raw.writer.enable_chunking()

@@ -23,7 +23,7 @@ from reach_proxy.mapping.forms import with_query
 from reach_proxy.protocols.base import Context
 from reach_proxy.protocols.http.pool import Connection, Pool
 from reach_proxy.protocols.http.settings import OverHttp
-from reach_proxy.protocols.http.wire import BUFFER_BYTES, PARSER_LIMITS, head, take_over
+from reach_proxy.protocols.http.wire import BUFFER_BYTES, PARSER_LIMITS, head, take_over, write_message
 
 _BROKEN = (ClientError, HttpProcessingError, EofStream, OSError)
 
@@ -143,7 +143,7 @@ class Transport:
             headers["Transfer-Encoding"] = "chunked"
         if connection.transport is None or connection.transport.is_closing():
             raise ConnectionResetError
-        connection.transport.writelines((head(f"{request.method} {target} HTTP/1.1", headers), request.body))
+        write_message(connection.transport, head(f"{request.method} {target} HTTP/1.1", headers), request.body)
         if request.stream is None:
             return None
         return asyncio.create_task(_upload(request.stream, connection, chunked="Content-Length" not in headers))

@@ -57,6 +57,15 @@ def head(start_line: str, headers: CIMultiDict[str]) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
+def write_message(transport: asyncio.Transport, start: bytes, body: bytes) -> None:
+    """A small message is one packet, and a large body is not copied. Python 3.12's `writelines` spins on b""."""
+    if len(body) <= BUFFER_BYTES:
+        transport.write(start + body)
+    else:
+        transport.write(start)
+        transport.write(body)
+
+
 class ResumesOnlyIfPaused(BaseProtocol):
     """aiohttp resumes reading, and runs its parser again, after every read from a body."""
 
