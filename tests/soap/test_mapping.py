@@ -25,6 +25,11 @@ READINGS = {
         "<a>2017-08-01 12:12:12</a><b>0000-00-00 00:00:00</b>",
         {"a": "2017-08-01T12:12:12", "b": None},
     ),
+    "elements in a global simple element": (
+        fields(a="xs:int"),
+        "<group-id><z>1</z></group-id>",
+        {"group-id": {"z": "1"}},
+    ),
     "nil structure": (element(fields(x="xs:int"), "c"), '<c xsi:nil="true"/>', {"c": None}),
     "dataset": ('<xs:element ref="xs:schema"/><xs:any/>', DATASET, {"Row": [{"n": 7}]}),
 }
@@ -35,7 +40,38 @@ TYPES = (
     '</xs:complexType><xs:simpleType name="Ints"><xs:list itemType="xs:int"/></xs:simpleType>'
 )
 CHOICE = f"<xs:choice>{fields(a='xs:int', b='xs:int')}</xs:choice>"
+
+
+def narrowed(base, facet, value):
+    restriction = f'<xs:restriction base="xs:{base}"><xs:{facet} value="{value}"/></xs:restriction>'
+    return f"<xs:simpleType>{restriction}</xs:simpleType>"
+
+
+def union(*members):
+    return f"<xs:simpleType><xs:union>{''.join(members)}</xs:union></xs:simpleType>"
+
+
+def typed(**types):
+    return "".join(f'<xs:element name="{name}">{type_}</xs:element>' for name, type_ in types.items())
+
+
 ROUND_TRIPS = {
+    "patterns": (
+        typed(
+            a=narrowed("double", "pattern", r"\d\.\d{3}E-\d{2}"),
+            b=narrowed("decimal", "pattern", r"\.\d{2}"),
+            c=narrowed("int", "pattern", r"\d{4}"),
+            d=narrowed("string", "pattern", r"\S+"),
+        ),
+        {"a": Decimal("0.0015"), "b": Decimal("0.5"), "c": 0, "d": "no\u00a0break"},
+    ),
+    "unions": (
+        typed(
+            a=union(narrowed("string", "maxLength", 1), narrowed("int", "minInclusive", 0)),
+            b=union(narrowed("int", "maxExclusive", 5), narrowed("string", "maxLength", 1)),
+        ),
+        {"a": 12, "b": "5"},
+    ),
     "substitution": ('<xs:element ref="t:head"/>', {"group-id": "g <&>"}),
     "derived type": (fields(pet="t:Pet"), {"pet": {"_type": "Dog", "age": 3}}),
     "simple types": (
@@ -62,7 +98,7 @@ def echo(seen):
 
 @pytest.mark.parametrize(("content", "reply", "wanted"), READINGS.values(), ids=READINGS)
 async def test_reads_what_servers_really_send(service, content, reply, wanted):
-    description = wsdl(ASK + element(content), 'element="t:ask"', 'element="t:r"')
+    description = wsdl(TYPES + ASK + element(content), 'element="t:ask"', 'element="t:r"')
     proxy, _ = await service(description, b"\n " + envelope(f'<other xmlns="urn:t">{reply}</other>'))
     assert (await proxy.tool("s_op")).data == wanted
 
@@ -78,8 +114,9 @@ async def test_sends_valid_xml_that_reads_back_the_same(service, content, value)
 @pytest.mark.parametrize(
     ("content", "value", "words"),
     [
-        (CHOICE, {"a": 1, "b": 2}, "must have one of a, b"),
-        (CHOICE, {}, "must have one of a, b"),
+        (CHOICE, {"a": 1, "b": 2}, "at most 1 of its fields (a, b)"),
+        (CHOICE + fields(c="xs:int").replace("/>", ' minOccurs="0"/>'), {"a": 1, "b": 2}, "must have one of a, b"),
+        (CHOICE, {}, "at least 1 of its fields (a, b)"),
         (fields(a="xs:date"), {"a": "tomorrow"}, "a must look like 2026-01-31"),
         (fields(a="xs:decimal"), {"a": Decimal("1e5000")}, "fewer than 4000 digits"),
         (fields(pet="t:Pet"), {"pet": {"_type": "Dog"}}, "pet.age is required"),
@@ -123,3 +160,40 @@ async def test_a_recursive_mixed_type_is_defined_once(service):
     value = {"n": {"n": {"n": {"value": "leaf"}}, "_text": ["before", "after"]}}
     assert (await proxy.tool("s_op", value)).data == value
     assert list((await proxy.get("/_reach/tools")).json["tools"][0]["inputSchema"]["$defs"]) == ["Node"]
+
+
+async def test_a_dataset_is_written_with_its_own_schema(service):
+    proxy, backend = await service(wsdl(element(element('<xs:element ref="xs:schema"/><xs:any/>', "set"))), echo)
+    value = {"set": {"Row": [{"n": 1, "s": "<a>"}, {"n": Decimal("2.5")}], "Empty": []}}
+    assert (await proxy.tool("s_op", value)).data == value
+    own_schema, diffgram = etree.fromstring(backend.seen[0].body)[0][0][0]
+    etree.strip_attributes(diffgram, "{urn:schemas-microsoft-com:xml-diffgram-v1}*")
+    etree.XMLSchema(etree.fromstring(etree.tostring(own_schema))).assertValid(diffgram[0])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "items", "wanted"),
+    [
+        ('enc:arrayType="xs:int[4]"', '<i enc:position="[1]">7</i><i enc:position="[3]">8</i>', [None, 7, None, 8]),
+        ('enc:arrayType="xs:int[3]" enc:offset="[1]"', "<i>7</i><i>8</i>", [None, 7, 8]),
+        ('enc:arrayType="xs:int[2,2]"', '<i enc:position="[1,0]">7</i>', [[None, None], [7, None]]),
+    ],
+)
+async def test_a_sparse_array_has_null_in_its_gaps(service, attributes, items, wanted):
+    proxy, _ = await service(wsdl("", ANY, encoded=True), envelope(f"<t:o><ret {attributes}>{items}</ret></t:o>"))
+    assert (await proxy.tool("s_op", {"a": "x"})).data == {"ret": wanted}
+
+
+async def test_nil_keeps_the_attributes_and_needs_none_of_the_content(service):
+    type_ = f'<xs:sequence>{fields(x="xs:int")}</xs:sequence><xs:attribute name="why" use="required"/>'
+    nillable = f'<xs:element name="c" nillable="true"><xs:complexType>{type_}</xs:complexType></xs:element>'
+    proxy, _ = await service(wsdl(element(nillable)), echo)
+    nil = {"why": "unknown", "_nil": True}
+    assert (await proxy.tool("s_op", {"c": nil})).data == {"c": nil}
+    assert "c.x cannot go with _nil" in (await proxy.tool("s_op", {"c": nil | {"x": 1}})).error["message"]
+    assert "c must have x" in (await proxy.tool("s_op", {"c": {"why": ""}})).error["message"]
+
+
+async def test_null_for_the_other_side_of_a_choice_is_absent(service):
+    proxy, _ = await service(wsdl(element(element(CHOICE, "c"))), echo)
+    assert (await proxy.tool("s_op", {"c": {"a": 1, "b": None}})).data == {"c": {"a": 1}}

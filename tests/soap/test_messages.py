@@ -93,3 +93,49 @@ async def test_soap_12_is_sent_when_the_port_says_so(service):
     assert (await proxy.tool("s_op", {"a": ""})).data == {"a": "ok"}
     assert backend.seen[0].headers["Content-Type"] == 'application/soap+xml; charset=utf-8; action="op"'
     assert etree.fromstring(backend.seen[0].body).tag == "{http://www.w3.org/2003/05/soap-envelope}Envelope"
+
+
+async def test_a_soap_12_fault_is_read_from_a_soap_11_port(service):
+    fault = (
+        "<s:Fault><s:Code><s:Value>s:Sender</s:Value><s:Subcode><s:Value>t:Low</s:Value></s:Subcode></s:Code><s:Reason>"
+        '<s:Text xml:lang="de">Nein</s:Text><s:Text xml:lang="en">No</s:Text></s:Reason>'
+        "<s:Detail><t:r><t:a>x</t:a></t:r></s:Detail></s:Fault>"
+    )
+    reply = envelope(fault).replace(b"schemas.xmlsoap.org/soap/envelope/", b"www.w3.org/2003/05/soap-envelope")
+    proxy, _ = await service(TEXT, reply, "application/soap+xml", 400)
+    error = (await proxy.tool("s_op", {"a": ""})).error
+    assert error["code"] == "rejected"
+    assert error["detail"] == {"code": "s:Sender", "subcodes": ["t:Low"], "message": "No", "detail": {"r": {"a": "x"}}}
+
+
+@pytest.mark.parametrize(
+    ("charset", "start", "text"),
+    [("gbk", "\r\n", "刘"), ("ISO-8859-1", "", "é"), ("utf-16", "", "刘"), ("utf-8", "\ufeff\n", "刘")],
+)
+async def test_reads_the_charset_of_the_xml_declaration(service, charset, start, text):
+    reply = f"{start}<?xml version='1.0' encoding='{charset}'?>{saying(text).decode()}"
+    proxy, _ = await service(TEXT, reply.encode(charset))
+    assert (await proxy.tool("s_op", {"a": ""})).data == {"a": text}
+
+
+async def test_each_agent_has_its_own_text_password(gateway, target):
+    backend = await target(lambda seen: seen.send(saying("ok"), kind="text/xml"))
+    own = {"wsdl": "s.wsdl", "address": backend.url, "expose": "*", "reads": "*"}
+    own["auth"] = {"wsse": {"username": "all", "password": "pass<&>word"}}
+    own["auth_by_agent"] = {"b": {"wsse": {"username": "bee", "password": "another"}}}
+    agents = {"a": {"key": "key-a"}, "b": {"key": "key-b"}}
+    proxy = await gateway({"targets": {"s": own}, "agents": agents}, {"s.wsdl": TEXT})
+    for key in ("key-a", "key-b"):
+        assert (await proxy.tool("s_op", {"a": ""}, {"X-AR-Key": key})).data == {"a": "ok"}
+    tokens = [etree.fromstring(seen.body).find(".//{*}UsernameToken") for seen in backend.seen]
+    assert [[each.text for each in token] for token in tokens] == [["all", "pass<&>word"], ["bee", "another"]]
+    assert tokens[0][1].get("Type").endswith("#PasswordText")
+
+
+async def test_a_login_finds_its_cookie_among_several_beside_soap_headers(service):
+    cookies = [("Set-Cookie", "lb=1"), ("Set-Cookie", "sid=session-1; Path=/"), ("Set-Cookie", "lang=en")]
+    reply = envelope("<t:r/>", "<t:Left>9</t:Left>")
+    auth = {"login": {"request": {"operation": "op", "body": {"a": "login"}}, "cookie": "sid"}}
+    proxy, backend = await service(TEXT, lambda seen: seen.send(reply, 200, "text/xml", cookies), auth=auth)
+    assert (await proxy.tool("s_op", {"a": ""})).data == {}
+    assert "sid=session-1" in backend.seen[1].headers["Cookie"]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from multidict import MultiDict
+
 from reach_proxy.call import Call, Failure, HttpRequest, Reply
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import Template
@@ -124,7 +126,7 @@ class SoapCall(XmlExchange):
             content = self._output.read(reader, body)
             answer = answer_of(raw, content | {ATTACHMENTS: attachments} if attachments else content)
         if header is not None and len(header):
-            answer.headers = {**raw.headers, **reader.children(header)}
+            answer.headers = MultiDict([*raw.headers.items(), *reader.children(header).items()])
         return answer
 
     def _parse(self, raw: Reply) -> tuple[Element, list[JsonObject]]:

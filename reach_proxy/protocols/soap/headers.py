@@ -55,11 +55,12 @@ class Headers:
 
 
 def addressing_of(wsdl: Wsdl, port: Port) -> str | None:
-    """The namespace of WS-Addressing, if the binding or a policy that it refers to asks for it."""
-    wanted = {each.get("URI", "").lstrip("#") for each in port.binding.iterchildren("{*}PolicyReference")}
+    """The namespace of WS-Addressing, if the port, its binding or a policy that they refer to asks for it."""
+    own = [*port.binding, *port.node]
+    wanted = {each.get("URI", "").lstrip("#") for each in own if name_of(each) == "PolicyReference"}
     policies = (policy for root in wsdl.roots for policy in root.iterchildren("{*}Policy"))
     holders = [each for each in policies if not wanted.isdisjoint(each.values())]
-    holders += port.binding.iterchildren("{*}Policy", "{*}UsingAddressing")
+    holders += (each for each in own if name_of(each) in ("Policy", "UsingAddressing"))
     for node in (node for holder in holders for node in holder.iter()):
         if name_of(node) in ("UsingAddressing", "Addressing"):
             return _OLD_ADDRESSING if "/2004/08/" in namespace_of(tag_of(node)) else ADDRESSING

@@ -15,6 +15,7 @@ from reach_proxy.protocols.xml.model import free_key
 from reach_proxy.protocols.xml.sources import Documents
 
 WSDL = "{http://schemas.xmlsoap.org/wsdl/}"
+_MIME_CONTENT = "{http://schemas.xmlsoap.org/wsdl/mime/}content"
 
 Version = Literal["1.1", "1.2"]
 _BINDINGS: dict[str, Version] = {
@@ -27,6 +28,7 @@ _BINDINGS: dict[str, Version] = {
 class Port:
     service: str
     name: str
+    node: Element
     binding: Element
     version: Version
     style: str
@@ -121,7 +123,7 @@ class Wsdl:
             if binding is not None and (soap := next(binding.iterchildren(*_BINDINGS), None)) is not None:
                 address = _attribute(port, "{*}address", "location").strip() or None
                 version, style = _BINDINGS[str(soap.tag)], soap.get("style", "document")
-                yield Port(service, port.get("name", ""), binding, version, style, address)
+                yield Port(service, port.get("name", ""), port, binding, version, style, address)
 
     def operations(self, ports: list[Port]) -> dict[str, BoundOperation]:
         """Each from the first port that offers it. An operation that cannot be sent is left out, in `problems`."""
@@ -203,6 +205,10 @@ class Wsdl:
             parts = [part for part in _parts(message) if part.get("name") in body["parts"].split()]
         else:
             parts = [part for part in _parts(message) if part not in headers]
+        if direction == "output" and body.get("use") != "encoded":
+            # Nothing in a literal body stands for a part that travels as an attachment.
+            attached = {node.get("part") for node in details if node.tag == _MIME_CONTENT}
+            parts = [part for part in parts if part.get("name") not in attached]
         namespace = body.get("namespace", abstract.getroottree().getroot().get("targetNamespace", ""))
         return Side(parts, headers, namespace, body.get("use") == "encoded")
 

@@ -93,13 +93,14 @@ def _numbers() -> list[Simple]:
 
 
 def _text(name: str, spelling: str, example: str, parse: Callable[[str], Json] = collapse, **schema: str) -> Simple:
-    shown: JsonObject = {**schema} or {"examples": [example]}
+    shown: JsonObject = {**schema} or {"examples": [example], "pattern": f"^{spelling}$"}
     return Simple(XS + name, {"type": "string", **shown}, parse, re.compile(spelling), example)
 
 
 def _texts() -> list[Simple]:
     name = _text("QName", rf"(?:\{{[^\s{{}}]*\}})?{_NAME}", "{urn:example}name")
     name.holds_names = True
+    del name.schema["pattern"]  # Only Python's `\w` takes every letter.
     base64 = r"[A-Za-z0-9+/\s]*+=?\s*=?\s*"
     return [
         name,
@@ -121,7 +122,7 @@ def _texts() -> list[Simple]:
         Simple(XS + "anyURI", {"type": "string", "format": "uri-reference"}, collapse),
         *(
             Simple(XS + each, {"type": "string"}, collapse)
-            for each in ("token", "Name", "NCName", "NMTOKEN", "ID", "IDREF", "ENTITY", "NOTATION")
+            for each in ("token", "Name", "NCName", "NMTOKEN", "ID", "IDREF", "ENTITY")
         ),
     ]
 
@@ -131,7 +132,7 @@ def _all() -> dict[str, Simple]:
     types = {str(each.name).removeprefix(XS): each for each in simple}
     for plural, singular in {"NMTOKENS": "NMTOKEN", "IDREFS": "IDREF", "ENTITIES": "ENTITY"}.items():
         types[plural] = list_of(XS + plural, types[singular])
-    return types | {"base64": types["base64Binary"], "timeInstant": types["dateTime"]}
+    return types | {"base64": types["base64Binary"], "timeInstant": types["dateTime"], "NOTATION": types["QName"]}
 
 
 BUILT_IN = _all()

@@ -91,6 +91,11 @@ def qualified(namespace: str | None, name: str) -> str:
     return f"{{{namespace}}}{name}" if namespace else name
 
 
+def in_full(name: str) -> str:
+    """With braces even for no namespace, so that it cannot be taken for a local name."""
+    return name if name[:1] == "{" else "{}" + name
+
+
 def resolve(prefixed: str, scope: Element) -> str:
     """`p:name` → `{namespace}name`."""
     prefix, _, name = prefixed.strip().rpartition(":")

@@ -43,7 +43,7 @@ class XmlExchange(ExchangeOverHttp):
         if self._body or (schema := self.content_schema) is None:
             return None
         others: JsonObject = {name: {} for name in sorted(self._used_elsewhere - schema["properties"].keys())}
-        return schema | {"properties": schema["properties"] | others} if others else schema
+        return _uncounted(schema) | {"properties": schema["properties"] | others} if others else schema
 
     def content(self, params: JsonObject, call: Call, ticket: Ticket) -> Json:
         """With no `body`, the params. A read leaves out those that the schema lacks; a write is refused for them."""
@@ -70,7 +70,11 @@ class XmlExchange(ExchangeOverHttp):
 def without(schema: JsonObject, param: str) -> JsonObject:
     """For a param that the gateway fills itself."""
     properties = {name: each for name, each in schema["properties"].items() if name != param}
-    return schema | {
-        "properties": properties,
-        "required": [each for each in schema.get("required", ()) if each != param],
-    }
+    required = [each for each in schema.get("required", ()) if each != param]
+    untied = {key: value for key, value in _uncounted(schema).items() if key != "dependentRequired"}
+    return untied | {"properties": properties, "required": required}
+
+
+def _uncounted(schema: JsonObject) -> JsonObject:
+    """For params that are not just the content's keys."""
+    return {key: value for key, value in schema.items() if key not in ("minProperties", "maxProperties")}

@@ -104,9 +104,10 @@ class Index:
         node = self.get(kind, name)
         if node is None and len(same := self.named(kind, local_name(name))) == 1:
             node = self.get(kind, same[0])
-        if node is not None and node in self._redefined and scope is not None and node in scope.iterancestors():
-            return self._redefined[node]
-        return node
+        if node is None or node not in self._redefined or scope is None or scope.get("type"):
+            return node
+        # A redefinition builds on its old self, but an element inside it has the new type.
+        return self._redefined[node] if node in scope.iterancestors() else node
 
     def name_of(self, node: Element) -> str:
         return qualified(self.namespace_at(node), node.get("name", "").strip())

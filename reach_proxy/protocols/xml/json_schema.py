@@ -26,6 +26,7 @@ from reach_proxy.protocols.xml.model import (
     Type,
     free_key,
 )
+from reach_proxy.protocols.xml.ties import ties_of
 from reach_proxy.values import JsonObject, shorten
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ _LONGEST_DESCRIPTION = 600
 _PORTABLE_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _TEXTS = {"type": "array", "items": {"type": "string"}}
 _EXTRAS: dict[str, JsonObject] = {
-    ANY: {"type": "object", "description": "Further elements, by name."},
+    ANY: {"type": "object", "description": "Further elements, by name or as {namespace}name."},
     ATTRIBUTES: {"type": "object", "description": "Further attributes, by name."},
     ORDER: {**_TEXTS, "description": "Only if order matters: the key of each element, in turn."},
     TEXT: {**_TEXTS, "description": "The text before, between and after the elements."},
@@ -61,7 +62,9 @@ def schema_of(root: Field, schemas: Schemas) -> JsonObject:
     builder = _Builder(schemas)
     builder.survey(root.type)
     if isinstance(root.type, Complex):
-        schema = builder.object(root.type)
+        if root.nillable and root.type.attributes:
+            builder.nillable.add(root.type)
+        schema = _as_root(builder.object(root.type))
         if root.nillable and "required" not in schema:
             schema["properties"][NIL] = _EXTRAS[NIL]
     elif isinstance(root.type, Open):
@@ -69,6 +72,14 @@ def schema_of(root: Field, schemas: Schemas) -> JsonObject:
     else:
         schema = {"type": "object", "properties": {VALUE: builder.field(root)}, "required": [VALUE]}
     return schema | {"$defs": builder.definitions} if builder.definitions else schema
+
+
+def _as_root(schema: JsonObject) -> JsonObject:
+    """Vendors refuse `anyOf` at the root, where only the number of keys can be asked for."""
+    forms = schema.pop("anyOf", ())
+    required = schema.get("required", ())
+    least = min((len({*required, *form["required"]}) for form in forms), default=0)
+    return schema | {"minProperties": least} if least > len(required) else schema
 
 
 def own_schema(type_: Complex) -> JsonObject:
@@ -128,11 +139,9 @@ class _Builder:
     def object(self, type_: Complex) -> JsonObject:
         variants = self._variants.get(type_, [type_])
         properties = self._properties(variants)
-        required = [field.key for field in type_.fields if field.least]
-        if type_.text and not _may_be_empty(type_.text) and type_ not in self.nillable:
-            required.append(VALUE)
+        required = self._required(type_)
         if type_.content.bounds.get(ANY, (0, 0))[0]:
-            required.append(ANY)
+            properties[ANY] = properties[ANY] | {"minProperties": 1}
         schema: JsonObject = {"type": "object"}
         notes = [shorten(type_.description, _LONGEST_DESCRIPTION), *(f"Give {rule}." for rule in type_.content.rules)]
         if self._schemas and type_.derived:
@@ -144,7 +153,21 @@ class _Builder:
         if description := " ".join(filter(None, notes)):
             schema["description"] = description
         schema |= {"properties": properties, "required": required} if required else {"properties": properties}
-        return _with_portable_keys(schema) if self._schemas else schema
+        if not self._schemas:
+            return schema
+        if all(map(_PORTABLE_KEY.fullmatch, properties)):
+            return schema | ties_of(type_, variants, schema)
+        return _with_portable_keys(schema)
+
+    def _required(self, type_: Complex) -> list[str]:
+        attributes = [field.key for field in type_.attributes.values() if field.least]
+        if self._schemas and type_ in self.nillable and (type_.attributes or type_.any_attribute):
+            # With `_nil` it has its attributes and no content.
+            return attributes
+        content = [key for key, (least, _) in type_.content.bounds.items() if least]
+        if type_.text and not _may_be_empty(type_.text) and type_ not in self.nillable:
+            content.append(VALUE)
+        return content + attributes
 
     def _properties(self, variants: list[Complex]) -> JsonObject:
         forms: dict[str, dict[object, JsonObject]] = {}
@@ -237,7 +260,7 @@ def _or_null(schema: JsonObject) -> JsonObject:
     schema = dict(schema)
     if "type" in schema:
         schema["type"] = [schema["type"], "null"]
-    if "anyOf" in schema:
+    elif "anyOf" in schema:
         schema["anyOf"] = [*schema["anyOf"], {"type": "null"}]
     if "enum" in schema:
         schema["enum"] = [*schema["enum"], None]

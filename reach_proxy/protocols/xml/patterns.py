@@ -55,6 +55,8 @@ def _rewrite(pattern: str) -> str:
             raise ValueError(f"{token} has no portable form")
         if token in _CLASSES:
             token = _CLASSES[token] if opened else f"[{_CLASSES[token]}]"
+        elif token == r"\S" and not opened:
+            token = r"[^ \t\r\n]"
         elif token[0] == "[" or token == "]":
             opened = token.strip("]")
         elif token in ("^", "$") and not opened:

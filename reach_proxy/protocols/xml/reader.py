@@ -62,7 +62,7 @@ class Reader:
         if isinstance(type_, Complex):
             return self._object(element, type_, attributes)
         if isinstance(type_, Simple):
-            return self.unknown(element) if len(element) else parse_in(type_, element.text or "", element)
+            return self._untyped(element) if len(element) else parse_in(type_, element.text or "", element)
         if isinstance(type_, Array):
             return encoded.read_array(self, element, type_)
         if type_ is MAP:
@@ -77,6 +77,9 @@ class Reader:
         """An element that its parent's type does not declare."""
         if field := self.schemas.element(tag_of(element)):
             return self.field(element, field)
+        return self._untyped(element)
+
+    def _untyped(self, element: Element) -> Json:
         return encoded.read_open(self, element) if self.references else read_untyped(element)
 
     def children(self, parent: Element) -> JsonObject:

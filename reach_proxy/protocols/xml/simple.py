@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
+from itertools import product
 
 from reach_proxy.protocols.xml.builtins import collapse, replace_breaks
 from reach_proxy.protocols.xml.document import XS, Element, name_of, resolve
@@ -57,10 +59,12 @@ def _is_of(member: Simple, value: Json) -> bool:
         return value in schema["enum"]
     if isinstance(value, str):
         patterns = filter(None, (member.spelling, schema.get("pattern")))
-        return schema.get("type") == "string" and all(re.fullmatch(each, value) for each in patterns)
+        fits = schema.get("minLength", 0) <= len(value) <= schema.get("maxLength", math.inf)
+        return schema.get("type") == "string" and fits and all(re.fullmatch(each, value) for each in patterns)
     if value is None or (schema.get("type") == "integer" and not isinstance(value, int)):
         return False
-    return bool(schema.get("minimum", value) <= value <= schema.get("maximum", value))
+    is_inside = schema.get("exclusiveMinimum", -math.inf) < value < schema.get("exclusiveMaximum", math.inf)
+    return bool(is_inside and schema.get("minimum", value) <= value <= schema.get("maximum", value))
 
 
 def restricted(name: str | None, base: Simple, restriction: Element) -> Simple:
@@ -140,7 +144,7 @@ def spell(type_: Simple, value: Json) -> str:
         _check_digits(type_, value)
         if type_.schema.get("type") == "integer":
             value = int(value)
-        elif "anyOf" in type_.schema and abs(value.adjusted()) > 20:
+        elif "anyOf" in type_.schema and abs(value.adjusted()) > 20 and type_.spelling is None:
             return str(value)
     if type_.spelling is None:
         return as_text(value)
@@ -163,14 +167,22 @@ def _check_digits(type_: Simple, number: Decimal) -> None:
 
 
 def _spellings(value: Json) -> Iterator[str]:
-    """A pattern on a number may ask for the zeros or the sign that JSON leaves out."""
+    """A pattern on a number may ask for the zeros, the sign or the exponent that JSON leaves out."""
     yield (text := as_text(value))
     if isinstance(value, bool):
         yield str(int(value))
     elif not isinstance(value, str):
-        whole, _, fraction = text.lstrip("-").partition(".")
-        fraction = fraction.rstrip("0")
-        for sign in ("-",) if text[0] == "-" else ("", "+"):
-            for width in range(len(whole), _MOST_PADDING):
-                for places in range(len(fraction), _MOST_PADDING):
-                    yield f"{sign}{whole.zfill(width)}.{fraction.ljust(places, '0')}".rstrip(".")
+        yield from _padded(text)
+        mantissa, _, exponent = format(Decimal(value), "e").partition("e")
+        for power in _padded(exponent.removeprefix("+"), most=4):
+            if "." not in power:
+                yield from (f"{digits}E{power}" for digits in _padded(mantissa))
+
+
+def _padded(number: str, most: int = _MOST_PADDING) -> Iterator[str]:
+    whole, _, fraction = number.lstrip("-0").partition(".")
+    fraction = fraction.rstrip("0")
+    signs = ["-"] if number[0] == "-" else ["", "+"]
+    for sign, width, places in product(signs, range(len(whole), most), range(len(fraction), most)):
+        if width or places:
+            yield f"{sign}{whole.zfill(width)}.{fraction.ljust(places, '0')}".rstrip(".")

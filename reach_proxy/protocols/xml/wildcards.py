@@ -17,6 +17,7 @@ from reach_proxy.protocols.xml.document import (
     XSI_NIL,
     XSI_TYPE,
     Element,
+    in_full,
     is_nil,
     local_name,
     namespace_of,
@@ -65,7 +66,7 @@ def read(reader: Reader, element: Element, *, is_typed_by_value: bool = False) -
     if len(element):
         children = read_elements(reader, element, namespace_of(tag_of(element)))
         if children.keys() == {VALUE}:
-            children[NAMES] = {VALUE: _in_full(tag_of(element[0]))}
+            children[NAMES] = {VALUE: in_full(tag_of(element[0]))}
         return fields | children | texts_between(element)
     text = element.text or ""
     value = parse_in(type_, text, element) if isinstance(type_, Simple) else text
@@ -78,10 +79,6 @@ def texts_between(element: Element) -> JsonObject:
     return {TEXT: texts} if any(text.strip() for text in texts) else {}
 
 
-def _in_full(tag: str) -> str:
-    return tag if tag[:1] == "{" else "{}" + tag
-
-
 def _keys_for(tags: Iterable[str], namespace: str) -> tuple[dict[str, str], JsonObject]:
     """The key of each tag, and `_names` if any needs it."""
     keys: dict[str, str] = {}
@@ -89,7 +86,7 @@ def _keys_for(tags: Iterable[str], namespace: str) -> tuple[dict[str, str], Json
     for tag in dict.fromkeys(tags):
         keys[tag] = free_key(local_name(tag), taken)
         taken.add(keys[tag])
-    names = {key: _in_full(tag) for tag, key in keys.items() if tag != qualified(namespace, key)}
+    names = {key: in_full(tag) for tag, key in keys.items() if tag != qualified(namespace, key)}
     return keys, {NAMES: names} if names else {}
 
 

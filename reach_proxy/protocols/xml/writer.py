@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from reach_proxy.mapping.params import ParamSchema
+from reach_proxy.mapping.params import Cleaned, ParamSchema
 from reach_proxy.protocols.xml import dataset, encoded, wildcards
 from reach_proxy.protocols.xml.content import allows, arrange
 from reach_proxy.protocols.xml.document import XSI_NIL, XSI_TYPE, local_name
@@ -135,15 +135,16 @@ class Writer(Markup):
         if type_.own_params is None:
             type_.aliases = {alias: each.key for each in type_.fields if (alias := portable_key(each.key)) != each.key}
             type_.own_params = ParamSchema(own_schema(type_), written=False)
+        has_siblings = TYPE in value or bool(type_.derived)
         if TYPE in value or type_.aliases:
             value = {type_.aliases.get(key, key): item for key, item in value.items() if key != TYPE}
         cleaned = type_.own_params.clean(value, reject_unknown=True)
+        for fault in cleaned.faults:
+            if has_siblings and fault["field"] in value and "got" not in fault:
+                fault["problem"] = f"is not a field of {local_name(type_.name or '')}; set {TYPE} to one that has it"
+        if cleaned.params.get(NIL) is True:
+            cleaned.faults = _faults_of_nil(type_, cleaned)
         if cleaned.faults:
-            for fault in cleaned.faults if type_.derived else ():
-                if fault["field"] in value and "got" not in fault:
-                    fault["problem"] = (
-                        f"is not a field of {local_name(type_.name or '')}; set {TYPE} to one that has it"
-                    )
             raise Unfit(cleaned.faults)
         return cleaned.params
 
@@ -170,6 +171,13 @@ class Writer(Markup):
         if field.most == 1:
             return [self.element(field.tag, field.type, given)]
         return self.each(given, lambda item: self.element(field.tag, field.type, item))
+
+
+def _faults_of_nil(type_: Complex, cleaned: Cleaned) -> list[JsonObject]:
+    """A nil element needs its attributes, and can have nothing else."""
+    allowed = {NIL, ATTRIBUTES, *(field.key for field in type_.attributes.values())}
+    content = [{"field": key, "problem": f"cannot go with {NIL}"} for key in cleaned.params if key not in allowed]
+    return content + [fault for fault in cleaned.faults if fault["field"] not in type_.content.bounds]
 
 
 def _in_order(type_: Complex, written: dict[str, list[str]], stated: list[str] | None) -> list[str]:

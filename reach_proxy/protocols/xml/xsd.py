@@ -18,6 +18,7 @@ from reach_proxy.protocols.xml.document import (
     XS,
     Element,
     documentation,
+    in_full,
     is_true,
     local_name,
     namespace_of,
@@ -65,7 +66,7 @@ class Schemas:
 
     def label_of(self, name: str) -> str:
         """The shortest value of `_type` that `name_of` turns back into `name`."""
-        return local_name(name) if self.name_of(local_name(name)) == name else _in_full(name)
+        return local_name(name) if self.name_of(local_name(name)) == name else in_full(name)
 
     def name_of(self, label: str) -> str:
         if label[:1] == "{":
@@ -171,7 +172,7 @@ class Schemas:
             counts = Counter(map(local_name, [name, *derived]))
             for each in [name, *derived]:
                 if (found := self.index.get("type", each)) is not None and not is_true(found.get("abstract")):
-                    made.derived[local_name(each) if counts[local_name(each)] == 1 else _in_full(each)] = each
+                    made.derived[local_name(each) if counts[local_name(each)] == 1 else in_full(each)] = each
         self._unfilled.append((made, node))
         return made
 
@@ -197,10 +198,6 @@ def array_of(innermost: Type, array_type: str) -> Array:
     for rank in inner[:10]:
         innermost = Array(None, innermost, rank.count(",") + 1)
     return Array(None, innermost, own.count(",") + 1)
-
-
-def _in_full(name: str) -> str:
-    return name if name[:1] == "{" else "{}" + name
 
 
 def _built_in(name: str) -> Type | None:
