@@ -6,6 +6,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec import Raw
@@ -28,6 +29,7 @@ LONGEST_WRITE_SECONDS = 600
 """The budget of a passed-through write that has none. It outlives its caller, so something else has to end it."""
 _GRACE_SECONDS = 0.02
 """How long past the budget an answer waits for its record to reach the disk."""
+_MOST_MENDING, _MENDING_TRIES, _MENDING_PAUSE_SECONDS = 200, 1200, 0.5
 
 _log = logging.getLogger(__name__)
 
@@ -46,6 +48,7 @@ class Ledger:
         self._holds = holds
         self._approvals = approvals
         self._running: set[asyncio.Task[Result]] = set()
+        self._mending: set[asyncio.Task[None]] = set()
 
     async def once(self, call: Call, route: Route, approval: ApprovalSettings | None, deliver: Deliver) -> Result:
         """`approval` is set if this call needs one."""
@@ -102,12 +105,13 @@ class Ledger:
         try:
             await self._conclude(call, claim, result)
         except StoreError as error:
-            _log.error("the outcome of call %s could not be stored, so its record stays unknown: %s", call.id, error)
+            _log.error("the outcome of call %s could not be stored, and is unknown until it can: %s", call.id, error)
+            self._when_store_is_back(lambda: self._conclude(call, claim, result))
         return result
 
     async def _claim(self, call: Call, route: Route, draft: WriteRecord, approved: bool) -> _Claim | Result:
         """Most writes are new, so it claims first and looks at the store only if that fails."""
-        swap, must_look = self._store.compare_and_set, approved or draft.fingerprint in self._holds.releasing
+        must_look = approved or draft.fingerprint in self._holds.releasing
         while True:
             outcome, stored, approval = await self._holds.earlier(call, draft) if must_look or draft.key else Earlier()
             if outcome:
@@ -119,10 +123,34 @@ class Ledger:
             allowed, must_look = call.budget.remaining + _GRACE_SECONDS, True
             draft.until = self._store.clock() + allowed
             claim = _Claim(draft, encode(draft), approval if approved else None)
-            if await swap(WRITES + draft.fingerprint, stored, claim.stored):
-                if draft.key is None or await swap(draft.key, None, claim.stored, KEY_SECONDS + allowed):
-                    return claim
-                await self._withdraw(claim)
+            if await self._put(claim, stored, KEY_SECONDS + allowed):
+                return claim
+
+    async def _put(self, claim: _Claim, in_place_of: bytes | None, key_seconds: float) -> bool:
+        swap, record = self._store.compare_and_set, claim.record
+        try:
+            if not await swap(WRITES + record.fingerprint, in_place_of, claim.stored):
+                return False
+            if record.key is None or await swap(record.key, None, claim.stored, key_seconds):
+                return True
+            await self._withdraw(claim)
+        except StoreError:
+            # A command that timed out may still land, and would then hold back a write that was never sent.
+            self._when_store_is_back(lambda: self._withdraw(claim))
+            raise
+        return False
+
+    def _when_store_is_back(self, mend: Callable[[], Awaitable[None]]) -> None:
+        async def keep_trying() -> None:
+            for _ in range(_MENDING_TRIES):
+                await asyncio.sleep(_MENDING_PAUSE_SECONDS)
+                with suppress(StoreError):
+                    return await mend()
+            return None
+
+        if len(self._mending) < _MOST_MENDING:
+            self._mending.add(task := asyncio.create_task(keep_trying()))
+            task.add_done_callback(self._mending.discard)
 
     async def _withdraw(self, claim: _Claim) -> None:
         """A call that never left, or that the target declined, spends neither key nor approval."""
@@ -158,6 +186,8 @@ class Ledger:
             for task in unfinished:
                 task.cancel()
             await asyncio.wait(unfinished)
+        for mending in self._mending:
+            mending.cancel()
 
 
 def _no_store(error: StoreError) -> Failure:

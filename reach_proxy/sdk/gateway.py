@@ -6,7 +6,6 @@ import asyncio
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -82,25 +81,19 @@ class _InProcess:
             call.params = await self._read(body)
         except Failure as failure:
             call.refusal = failure
-        return await self._handle(call)
+        return await self._pipeline.handle(call)
 
     async def ask(self, body: bytes, headers: dict[str, str]) -> Result:
         call = self._new_call(headers)
         call.text = decode(body)["text"]
         if not (isinstance(call.text, str) and call.text.strip()):
             call.text, call.refusal = None, Failure("bad_request", "'text' is empty. Say what you want in it.")
-        return await self._handle(call)
+        return await self._pipeline.handle(call)
 
     async def _read(self, body: bytes) -> JsonObject:
         if len(body) > (limit := self._table.settings.limits.request_bytes):
             raise Failure.too_large("The request's body", limit)
         return await sized(len(body), parse_object, body)
-
-    async def _handle(self, call: Call) -> Result:
-        result = await self._pipeline.handle(call)
-        # A copy, so that what the caller does to it changes nothing in the cache.
-        data = decode(encode(result.data)) if call.route and call.route.settings.cache else result.data
-        return replace(result, data=data)
 
     async def tools(self, query: str | None, limit: int | None, vendor: Format | None) -> list[JsonObject]:
         form = tool_format(vendor or "mcp")

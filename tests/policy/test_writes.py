@@ -1,9 +1,11 @@
 """The write record, on a fake clock."""
 
 import asyncio
+import itertools
 
 import pytest
 
+from reach_proxy.state import StoreError
 from tests.support.simulation import ERROR, HANG, REFUSE, RESET, Act, simulate, simulated, two_targets
 
 WRITE = two_targets("budget_ms: 2000, retries: 3, fallback: [backup]")
@@ -99,3 +101,29 @@ async def test_a_write_outlives_its_caller_and_the_repeat_collects_its_answer(wo
     collected, _ = await world.call()
     assert (collected.source, collected.data["number"], len(world.received)) == ("replay", 1, 1)
     assert await world.code() == "live"
+
+
+@pytest.mark.parametrize(("answered_commands", "first", "repeat"), [(0, "unavailable", "live"), (2, "live", "replay")])
+def test_a_store_that_comes_back_is_put_right(answered_commands, first, repeat):
+    """At first the claim lands without being acknowledged; in the second case the outcome cannot be stored."""
+
+    async def scenario(world):
+        store, commands = world.pipeline.store, itertools.count()
+        working = store.compare_and_set
+
+        async def failing(*arguments):
+            number = next(commands)
+            if number < max(answered_commands, 1):
+                await working(*arguments)
+            if number >= answered_commands:
+                raise StoreError("no answer")
+            return True
+
+        store.compare_and_set = failing
+        assert await world.code(idempotency_key="k") == first
+        await asyncio.sleep(10)
+        store.compare_and_set = working
+        await asyncio.sleep(1)
+        assert (await world.code(idempotency_key="k"), len(world.received)) == (repeat, 1)
+
+    simulate(WRITE, scenario)
