@@ -11,6 +11,7 @@ from reach_proxy.call import Call, Failure, HttpRequest, Reply
 from reach_proxy.config.fields import JsonValue
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.mapping.response import Answer
+from reach_proxy.mapping.template import ABSENT, Template
 from reach_proxy.protocols.base import Exchange, Ticket
 from reach_proxy.protocols.http.base import ProtocolOverHttp, answer_of, unreadable_answer
 from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
@@ -51,9 +52,7 @@ class XmlRpcCall(XmlExchange):
     def __init__(self, protocol: XmlRpc, request: XmlRpcRequest) -> None:
         super().__init__(protocol, request, request.body)
         self._method = request.operation
-        written = request.body if isinstance(request.body, list) else []
-        self._positions = [each[1:-1] for each in written if isinstance(each, str) and each[1:-1] in self.names]
-        self._written = written
+        self._positions = list(map(Template, request.body)) if isinstance(request.body, list) else []
 
     def build(self, params: JsonObject, call: Call, ticket: Ticket) -> HttpRequest:
         content = self.content(params, call, ticket)
@@ -68,9 +67,9 @@ class XmlRpcCall(XmlExchange):
 
     def _check_positions(self, params: JsonObject, count: int) -> None:
         """Only the last arguments may be absent, or those after them would move up."""
-        for name in self._positions:
-            if name.partition(".")[0] not in params and self._written.index(f"{{{name}}}") < count:
-                raise Failure.invalid_field(name, "is required, because other arguments follow it")
+        for template in self._positions[:count]:
+            if template.fill(params) is ABSENT:
+                raise Failure.invalid_field(min(template.names), "is required, because other arguments follow it")
 
     def read(self, raw: Reply) -> Answer:
         try:

@@ -56,7 +56,8 @@ async def test_a_policy_asks_for_addressing(service, holder, assertion, version)
 async def test_a_part_that_travels_as_an_attachment_is_not_looked_for_in_the_body(service):
     mime = (
         '<m:multipartRelated xmlns:m="http://schemas.xmlsoap.org/wsdl/mime/">'
-        '<m:part><soap:body use="literal"/></m:part><m:part><m:content part="file" type="image/png"/></m:part></m:multipartRelated>'
+        '<m:part><soap:body use="literal"/></m:part><m:part><m:content part="file" type="image/png"/></m:part>'
+        "</m:multipartRelated>"
     )
     description = TEXT.replace('<w:output><soap:body use="literal"/>', f"<w:output>{mime}").replace(
         '<w:part name="ret"', '<w:part name="file" type="xs:base64Binary"/><w:part name="ret"'

@@ -17,6 +17,7 @@ READINGS = {
     "out of order": (fields(a="xs:string", b="xs:string"), "<b>2</b><a>1</a>", {"a": "1", "b": "2"}),
     "unknown element": (fields(a="xs:int"), "<a>1</a><z>x</z>", {"a": 1, "z": "x"}),
     "control character": (fields(a="xs:string"), "<a>A&#x1B;B &amp; C</a>", {"a": "AB & C"}),
+    "halves of a character": (fields(a="xs:string"), "<a>&#xD83D;&#xDE00;&#55357;&#56832;</a>", {"a": "😀😀"}),
     "long": (fields(a="xs:long"), "<a>9223372036854775807</a>", {"a": 2**63 - 1}),
     "date with offset": (fields(a="xs:date"), "<a>2024-10-11+02:00</a>", {"a": "2024-10-11+02:00"}),
     "midnight": (fields(a="xs:time"), "<a>24:00:00</a>", {"a": "00:00:00"}),

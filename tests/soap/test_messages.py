@@ -139,3 +139,21 @@ async def test_a_login_finds_its_cookie_among_several_beside_soap_headers(servic
     proxy, backend = await service(TEXT, lambda seen: seen.send(reply, 200, "text/xml", cookies), auth=auth)
     assert (await proxy.tool("s_op", {"a": ""})).data == {}
     assert "sid=session-1" in backend.seen[1].headers["Cookie"]
+
+
+async def test_a_namespace_need_not_be_a_uri(service):
+    namespace = "订单 service"
+    proxy, backend = await service(TEXT.replace("urn:t", namespace), saying("ok").replace(b"urn:t", namespace.encode()))
+    assert (await proxy.tool("s_op", {"a": ""})).data == {"a": "ok"}
+    assert f'="{namespace}"'.encode() in backend.seen[0].body
+
+
+@pytest.mark.parametrize("count", [1, 500])
+async def test_an_odd_namespace_does_not_hide_that_a_reply_is_cut_short(service, count):
+    proxy, _ = await service(TEXT, envelope("<t:r>" + '<a xmlns="a b">x</a>' * count + "</t:r>")[:-30])
+    assert "not well-formed" in (await proxy.tool("s_op", {"a": ""})).error["message"]
+
+
+async def test_a_fault_keeps_the_text_beside_its_details(service):
+    proxy, _ = await service(TEXT, envelope(FAULT.replace("<why>", "Log in<why>")), status=500)
+    assert (await proxy.tool("s_op", {"a": ""})).error["detail"]["detail"] == {"why": "x", "_text": ["Log in", ""]}

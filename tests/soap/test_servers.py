@@ -62,6 +62,14 @@ async def test_xml_rpc(gateway):
     assert [reply.code for reply in replies[1:]] == ["rejected", "invalid_params"]
 
 
+async def test_an_absent_inner_field_never_moves_xml_rpc_arguments_up(gateway, target):
+    backend = await target()
+    route = {"id": "move", "target": "s", "request": {"operation": "move", "body": ["{a.source}", "{a.goal}"]}}
+    proxy = await gateway({"targets": {"s": {"protocol": "xmlrpc", "address": backend.url}}, "routes": [route]})
+    assert "a.source is required" in (await proxy.tool("move", {"a": {"goal": 1}})).error["message"]
+    assert not backend.seen
+
+
 async def test_plain_xml_with_and_without_a_schema(gateway, target):
     backend = await target(lambda seen: seen.send(seen.body, kind="application/xml"))
     plain = {"protocol": "xml", "address": backend.url}

@@ -5,8 +5,9 @@ from __future__ import annotations
 from reach_proxy.protocols.soap.wsdl import Version
 from reach_proxy.protocols.xml.document import Element, name_of, namespace_of, tag_of
 from reach_proxy.protocols.xml.reader import Reader
+from reach_proxy.protocols.xml.wildcards import texts_between
 from reach_proxy.protocols.xml.writer import Writer
-from reach_proxy.values import JsonObject
+from reach_proxy.values import Json, JsonObject
 
 ENVELOPES = {"1.1": "{http://schemas.xmlsoap.org/soap/envelope/}", "1.2": "{http://www.w3.org/2003/05/soap-envelope}"}
 
@@ -50,14 +51,19 @@ def read_fault(reader: Reader, fault: Element) -> JsonObject:
         level = _child(level, "Subcode")
     texts = [] if (reason := _child(fault, "Reason")) is None else list(reason) or [reason]
     english = [text for text in texts if any(value.startswith("en") for value in text.values())]
-    detail = _child(fault, "detail", "Detail")
     facts = {
         "code": _text(_child(fault, "faultcode")) or next(iter(codes), ""),
         "message": _text(_child(fault, "faultstring")) or _text(next(iter(english or texts), None)),
-        "detail": reader.children(detail) if detail is not None and len(detail) else _text(detail) or None,
+        "detail": _read_detail(reader, _child(fault, "detail", "Detail")),
     }
     extras = {"subcodes": codes[1:], "actor": _text(_child(fault, "faultactor", "Role", "Node"))}
     return facts | {key: value for key, value in extras.items() if value}
+
+
+def _read_detail(reader: Reader, detail: Element | None) -> Json:
+    if detail is None or not len(detail):
+        return _text(detail) or None
+    return reader.children(detail) | texts_between(detail)
 
 
 def complaint_of(fault: JsonObject) -> str:

@@ -26,10 +26,13 @@ _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,100}encoding\s*=\s*["'](?!(
 _DRAFT_SCHEMA = re.compile(rb"""(xmlns(?::[\w.-]+)?\s*=\s*["']http://www\.w3\.org/)(?:1999|2000/10)(/XMLSchema)""")
 _STRAY = bytes(set(range(32)) - set(b"\t\n\r"))
 _STRAY_REFERENCE = re.compile(
-    rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|\xef\xbf[\xbe\xbf]"
+    rb"(?P<cdata><!\[CDATA\[.*?(?:\]\]>|\Z))|\xef\xbf[\xbe\xbf]"
+    rb"|(?P<halves>(?i:&#xd[89ab][0-9a-f]{2};&#xd[c-f][0-9a-f]{2};)|&#5[56][0-9]{3};&#5[67][0-9]{3};)"
     rb"|&#(?:x0*(?i:[0-8bcef]|1[0-9a-f]|fff[ef])|0*(?:[0-8]|1[124-9]|2[0-9]|3[01]|6553[45]));",
     re.DOTALL,
 )
+_MOST_LOGGED = 100
+"""libxml2 stops reporting errors after so many, and one that it left out could be of any kind."""
 _BEFORE_THE_START = b" \t\r\n\xef\xbb\xbf"
 
 
@@ -52,7 +55,31 @@ def _parse(content: bytes, charsets: tuple[str | None, ...], entities: Literal[F
     utf8 = to_utf8(content, *charsets, declared[1].decode() if declared else None)
     if _DRAFT_SCHEMA.search(utf8, 0, 2000):
         utf8 = _DRAFT_SCHEMA.sub(rb"\g<1>2001\2", utf8)
-    parser = etree.XMLParser(
+    try:
+        return etree.fromstring(utf8, _parser(entities))
+    except etree.XMLSyntaxError:
+        utf8 = _STRAY_REFERENCE.sub(_mended, utf8.translate(None, _STRAY)).lstrip(_BEFORE_THE_START)
+    try:
+        return etree.fromstring(utf8, parser := _parser(entities))
+    except etree.XMLSyntaxError as error:
+        faults = parser.error_log.filter_from_errors()
+        if not 0 < len(faults) < _MOST_LOGGED or any(each.type_name != "WAR_NS_URI" for each in faults):
+            raise ValueError(f"it is not well-formed XML: {error.msg}") from error
+    # .NET and Java take any text as a namespace, and libxml2 only a URI.
+    return etree.fromstring(utf8, _parser(entities, recover=True))
+
+
+def _mended(match: re.Match[bytes]) -> bytes:
+    """Axis writes a character beyond U+FFFF as a reference to each of its halves in UTF-16."""
+    if not match["halves"]:
+        return match["cdata"] or b""
+    numbers = re.findall(rb"#(x?)(\w+)", match["halves"])
+    halves = b"".join(int(digits, 16 if is_hex else 10).to_bytes(2) for is_hex, digits in numbers)
+    return halves.decode("utf-16-be").encode()
+
+
+def _parser(entities: Literal[False, "internal"], *, recover: bool = False) -> etree.XMLParser:
+    return etree.XMLParser(
         encoding="utf-8",
         resolve_entities=entities,
         no_network=True,
@@ -60,15 +87,8 @@ def _parse(content: bytes, charsets: tuple[str | None, ...], entities: Literal[F
         remove_pis=True,
         collect_ids=False,
         huge_tree=True,
+        recover=recover,
     )
-    try:
-        return etree.fromstring(utf8, parser)
-    except etree.XMLSyntaxError:
-        utf8 = _STRAY_REFERENCE.sub(rb"\1", utf8.translate(None, _STRAY)).lstrip(_BEFORE_THE_START)
-    try:
-        return etree.fromstring(utf8, parser)
-    except etree.XMLSyntaxError as error:
-        raise ValueError(f"it is not well-formed XML: {error.msg}") from error
 
 
 def tag_of(element: Element) -> str:
