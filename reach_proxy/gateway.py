@@ -16,7 +16,7 @@ from reach_proxy.delivery.attempt import rehearse
 from reach_proxy.delivery.plan import deliver
 from reach_proxy.delivery.target import Target
 from reach_proxy.policy.agents import Agent, check_allow, check_scope
-from reach_proxy.policy.approvals import Approvals, needs_approval
+from reach_proxy.policy.approvals import Approvals, approval_for
 from reach_proxy.policy.cache import Cache
 from reach_proxy.policy.holds import Holds
 from reach_proxy.policy.ledger import Ledger
@@ -86,7 +86,7 @@ class Pipeline:
         if settings.alerts:
             await self.alerts.admit(call, settings)
 
-        approval = settings.approval if needs_approval(call, route) else None
+        approval = approval_for(call, route, settings.approval) if route.approval else None
         if approval or call.effect == "write":
             result = await self.ledger.once(call, route, approval, self._fetch)
         else:

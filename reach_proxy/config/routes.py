@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
 
 from reach_proxy.call import STATUS_OF
-from reach_proxy.config.fields import Count, JsonValue, Many, Milliseconds, Model, RateLimit
+from reach_proxy.config.fields import Count, HttpUrl, JsonValue, Many, Milliseconds, Model, RateLimit
 from reach_proxy.config.language import LanguageMatch
 from reach_proxy.config.params import read_schema
 from reach_proxy.config.tree import as_json, suggest
@@ -170,6 +170,17 @@ class Cache(Model):
     """How long after that it stands in, marked `stale`, when every target fails."""
 
 
+class ApprovalSettings(Model):
+    """How calls that need a person's approval are held."""
+
+    wait_ms: Annotated[int, Field(ge=0)] | None = None
+    """How long a held call waits, on top of its budget. Default: half of its budget, and at most 15000, inside it."""
+    expires_ms: Milliseconds = 3_600_000
+    """How long a request for approval stands, and then how long the decision does."""
+    webhook: HttpUrl | None = None
+    """Gets a POST for each new request."""
+
+
 class RouteSettings(Model):
     """One thing that agents may ask for."""
 
@@ -219,6 +230,8 @@ class RouteSettings(Model):
     """Params that the caller cannot choose: each is `user`, `agent` or `values.NAME`."""
     requires_approval: Condition = False
     """True, or JMESPath over the params that holds the call unless it gives exactly false."""
+    approval: ApprovalSettings | None = None
+    """Replaces keys of the top-level `approval` on this route."""
     rate: RateLimit | None = None
     """Calls per period from all agents together, such as `100/min`."""
     cost: Decimal | None = None

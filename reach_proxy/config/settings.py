@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -23,7 +23,7 @@ from reach_proxy.config.fields import (
     Secret,
 )
 from reach_proxy.config.language import LanguageKeys
-from reach_proxy.config.routes import AsWritten
+from reach_proxy.config.routes import ApprovalSettings, AsWritten
 from reach_proxy.config.telemetry import TelemetryKeys
 
 MIB = 1024 * 1024
@@ -57,17 +57,6 @@ class AgentSettings(Model):
     """Whether the agent may name its end user in `X-AR-User`."""
     values: dict[str, JsonValue] = Field(default_factory=dict)
     """Facts about the agent, for `allow` and `bind`."""
-
-
-class ApprovalSettings(Model):
-    """How calls that need a person's approval are held."""
-
-    wait_ms: Annotated[int, Field(ge=0)] = 15_000
-    """How long a held call waits before it answers `approval_required`. It is not taken from the budget."""
-    expires_ms: Milliseconds = 3_600_000
-    """How long a request for approval stands, and then how long the decision does."""
-    webhook: HttpUrl | None = None
-    """Gets a POST for each new request."""
 
 
 class Limits(Model):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import math
 
 from msgspec.structs import replace
 
 from reach_proxy.call import Budget, Call, Failure
-from reach_proxy.config.settings import ApprovalSettings
+from reach_proxy.config.routes import ApprovalSettings
 from reach_proxy.policy.records import WRITES, WriteRecord, all_records, params_for_people
 from reach_proxy.policy.webhooks import Webhooks
 from reach_proxy.routing.route import Route
@@ -18,9 +19,18 @@ MAX_REQUESTS_PER_AGENT = 1000
 """Within one `expires_ms`."""
 MAX_SHOWN_BYTES = 1024 * 1024
 _POLL_SECONDS = 0.1
+_LONGEST_DEFAULT_WAIT_SECONDS = 15
 
 
-def needs_approval(call: Call, route: Route) -> bool:
+def approval_for(call: Call, route: Route, general: ApprovalSettings) -> ApprovalSettings | None:
+    """How the call is to be held, or None if it needs no approval."""
+    if not _needs_approval(call, route):
+        return None
+    own = route.settings.approval
+    return general.model_copy(update=own.model_dump(exclude_unset=True)) if own else general
+
+
+def _needs_approval(call: Call, route: Route) -> bool:
     if isinstance(route.approval, bool):
         return route.approval
     # Without a schema, `Amount` would pass a condition on `amount` and then reach a target that ignores case.
@@ -73,7 +83,6 @@ class Approvals:
         while not patience.spent:
             await asyncio.sleep(min(_POLL_SECONDS, patience.remaining))
             if await self._store.get(WRITES + held.fingerprint) != stored:
-                call.start_budget(afresh=True)
                 return
         message = f"A person must approve this call (approval {held.id}). Nothing was sent. Tell the user, and"
         raise Failure(
@@ -82,8 +91,10 @@ class Approvals:
 
 
 def patience_of(call: Call, settings: ApprovalSettings) -> Budget:
-    """A caller that sets its own timeout keeps half of it for the call itself."""
-    return Budget(min(settings.wait_ms, settings.wait_ms if call.timeout_ms is None else call.timeout_ms / 2) / 1000)
+    """Whatever time the wait is taken from, half of that is left for the call itself."""
+    if settings.wait_ms is None:
+        return Budget(min(call.budget.remaining / 2, _LONGEST_DEFAULT_WAIT_SECONDS))
+    return Budget(min(settings.wait_ms, (call.timeout_ms or math.inf) / 2) / 1000)
 
 
 def take_decision(call: Call, record: WriteRecord) -> None:

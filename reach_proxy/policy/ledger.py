@@ -13,7 +13,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from reach_proxy.call import Budget, Call, Failure, Result
-from reach_proxy.config.settings import ApprovalSettings
+from reach_proxy.config.routes import ApprovalSettings
 from reach_proxy.delivery.plan import unknown_outcome
 from reach_proxy.policy.approvals import Approvals, patience_of, take_decision
 from reach_proxy.policy.holds import Earlier, Holds
@@ -84,6 +84,8 @@ class Ledger:
                 await self._approvals.request(call, route, draft, stored, settings)
             elif record.state == "held":
                 await self._approvals.wait(call, record, stored, patience)
+                if settings.wait_ms is not None:
+                    call.start_budget(afresh=True)
             else:
                 take_decision(call, record)
                 return None

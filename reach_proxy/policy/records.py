@@ -72,7 +72,7 @@ def draft_of(call: Call, route: Route, now: float) -> WriteRecord:
     record = WriteRecord(call.id, "sending", fingerprint_of(call, route), route.id, agent, now, now, hold, call.user)
     record.params = params_for_people(call, route)
     if call.idempotency_key and call.effect == "write":
-        record.key = KEYS + digest(agent, call.user, call.idempotency_key)
+        record.key = KEYS + digest(agent, call.user, call.idempotency_key.strip('"'))
     return record
 
 

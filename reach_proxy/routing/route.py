@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -84,7 +85,9 @@ class Route:
     def version(self) -> str:
         """Changes with anything that changes what the route does, or where."""
         places = [(leg.target.name, [str(url) for url in leg.target.addresses]) for leg in self.invoke.legs]
-        return digest(repr(self.settings), places)
+        # Without the defaults, a release that adds a setting leaves standing approvals valid.
+        written = self.settings.model_dump(exclude_unset=True, warnings=False)
+        return digest(json.dumps(written, default=str, sort_keys=True), places)
 
     def effect_of(self, call: Call) -> Effect:
         first = call.plan.legs[0].exchange

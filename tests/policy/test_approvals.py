@@ -113,3 +113,12 @@ async def test_a_condition_cannot_be_slipped_past_by_type_or_spelling(world):
     assert [await world.code(params=params) for params in [{"amount": 1}, *slips]] == ["live"] + [
         "approval_required"
     ] * 3
+
+
+@pytest.mark.parametrize(("own", "seconds"), [("", 0.5), (", approval: {wait_ms: 3000}", 3)])
+def test_the_wait_is_inside_the_budget_unless_it_is_set(own, seconds):
+    async def scenario(world):
+        result, waited = await world.call()
+        assert (result.error.code, waited) == ("approval_required", seconds)
+
+    simulate(held(f"requires_approval: true{own}", wait_ms="null"), scenario)

@@ -62,7 +62,7 @@ async def test_it_moves_on_only_when_it_never_left_and_then_spends_no_key(world)
 async def test_a_key_replays_its_outcome_for_a_day_within_its_user(world):
     first, _ = await world.call(params={"a": 1}, idempotency_key="k")
     await asyncio.sleep(86_000)
-    again, _ = await world.call(params={"a": 1}, idempotency_key="k")
+    again, _ = await world.call(params={"a": 1}, idempotency_key='"k"')
     assert (again.source, again.data, len(world.received)) == ("replay", first.data, 1)
     assert await world.code(params={"a": 2}, idempotency_key="k") == "key_reused"
     assert await world.code(params={"a": 1}, idempotency_key="k", user="someone") == "live"
