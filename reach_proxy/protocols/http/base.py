@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -224,7 +225,7 @@ def unreadable_answer(reply: Reply, charset: str | None, reason: str) -> Answer:
     answer = answer_of(reply)
     answer.opaque = True
     if title := _TITLE.search(text):
-        answer.complaint = f"it sent a page titled {' '.join(title[1].split())!r}"
+        answer.complaint = f"it sent a page titled {' '.join(html.unescape(title[1]).split())!r}"
     elif answer.verdict is None:
         answer.complaint = f"its reply cannot be read: {reason}"
     elif not answer.complaint:
