@@ -229,7 +229,7 @@ class Call:
     probe: Literal["nothing", "reads", "anything"] | None = None
     """For `reach probe`: keep each message in the trace, and send only this much."""
 
-    id: str = field(default_factory=lambda: f"{time.time_ns() >> 20:011x}{random.getrandbits(52):013x}")
+    id: str = field(default_factory=lambda: random.randbytes(12).hex())
     received_at: float = field(default_factory=time.time)
     started: float = field(default_factory=time.perf_counter)
     excused: float = 0

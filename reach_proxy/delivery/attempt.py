@@ -33,8 +33,12 @@ async def try_once(call: Call, leg: Leg, health: Health, attempt: Attempt) -> Re
             if attempt.deadline == math.inf:
                 result = await _converse(call, leg, attempt)
             else:
-                async with asyncio.timeout_at(attempt.deadline):
-                    result = await _converse(call, leg, attempt)
+                async with asyncio.Timeout(None) as scope:
+                    target.timers.watch(scope, attempt.deadline, began)
+                    try:
+                        result = await _converse(call, leg, attempt)
+                    finally:
+                        target.timers.forget(scope)
         except Failure:
             raise
         except Exception as error:

@@ -12,6 +12,7 @@ from reach_proxy.config.problems import under
 from reach_proxy.delivery.credentials import Credentials, credentials_of
 from reach_proxy.delivery.health import Balancer
 from reach_proxy.delivery.limits import RetryBudget, Slots
+from reach_proxy.delivery.timers import Timers
 from reach_proxy.discovery import Discovery
 from reach_proxy.mapping.mask import Secrets
 from reach_proxy.mapping.response import Shaper
@@ -37,6 +38,7 @@ class Target:
             name, settings, self.addresses, protocol.context.files, resolve=protocol.resolves_names, schemes=schemes
         )
         self.balancer = Balancer()
+        self.timers = Timers()
         self.retry_budget = RetryBudget()
         self.slots = Slots(name, settings.max_concurrency, settings.max_queue) if settings.max_concurrency else None
         secrets |= Secrets(protocol.secrets())

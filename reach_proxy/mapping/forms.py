@@ -32,8 +32,10 @@ def read_form(text: str, codec: str = "utf-8", errors: str = "strict") -> JsonOb
 
 def escape(name: str, value: Json, codec: str = "utf-8") -> str:
     """Percent-encodes the value of the param `name`."""
+    if (text := as_text(value)).isascii() and text.isalnum():
+        return text
     try:
-        return quote(as_text(value), safe="", encoding=codec)
+        return quote(text, safe="", encoding=codec)
     except UnicodeEncodeError:
         raise Failure.invalid_field(name, f"has characters that the target's charset, {codec}, lacks") from None
 

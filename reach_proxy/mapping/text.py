@@ -67,7 +67,7 @@ def read_json(utf8: bytes) -> Json:
         return decode(clean_json(utf8))
 
 
-def _has_controls(text: bytes) -> bool:
+def has_controls(text: bytes) -> bool:
     if len(text) < 4096:
         return len(text.translate(None, _CONTROLS)) < len(text)
     # Thirty-two searches of a piece that fits the processor's cache take a third of the time of one `translate`.
@@ -75,7 +75,7 @@ def _has_controls(text: bytes) -> bool:
 
 
 def clean_json(utf8: bytes) -> bytes:
-    if not _has_controls(utf8):
+    if not has_controls(utf8):
         return utf8
     cleaner = JsonCleaner()
     return b"".join(cleaner.feed(utf8[at : at + LARGE]) for at in range(0, len(utf8), LARGE)) + cleaner.finish()
@@ -117,7 +117,7 @@ class JsonCleaner:
         opening = b'"' if self._in_string else b""
         pieces = (opening + chunk).replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')
         self._in_string = len(pieces) % 2 == 0
-        if not _has_controls(b"".join(pieces[1::2])):
+        if not has_controls(b"".join(pieces[1::2])):
             return chunk.translate(None, _STRAY)
         parts = _STRING.split(opening + chunk)
         parts[::2] = [part.translate(None, _STRAY) for part in parts[::2]]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from reach_proxy.call import Call, Result
 from reach_proxy.telemetry.record import Record, record_of
 
-FLUSH_SECONDS = 0.05
+FLUSH_SECONDS = 0.1
 
 _log = logging.getLogger(__name__)
 

@@ -353,3 +353,11 @@ async def test_an_agent_that_stops_reading_loses_its_stream(through):
     _, writer = await raw(proxy, b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
     await eventually(lambda: api.seen and not proxy.pipeline.recorder.live)
     writer.close()
+
+
+@pytest.mark.parametrize(("filler", "expected"), [(b"x", b"x"), (b"\t", b"\\u0009")])
+async def test_large_json_is_cleaned_to_its_end_or_keeps_its_length(through, filler, expected):
+    start = b'["' + b"a" * 3_000_000
+    proxy, _ = await through(lambda seen: seen.send(start + filler + b'"]'))
+    reply = await proxy.get("/")
+    assert (reply.body, int(reply.headers["Content-Length"])) == (start + expected + b'"]', len(reply.body))

@@ -40,7 +40,7 @@ def _failed(failure: Failure) -> JsonObject:
 def _succeeded(data: Json, call_id: str | None) -> JsonObject:
     encoded = encode(data)
     files: list[JsonObject] = []
-    if b'"base64":' in encoded:
+    if b"base64" in encoded:
         encoded = encode(data := _without_files(data, files, f"reach://calls/{call_id}/files/"))
     text = _text(data if isinstance(data, str) else encoded.decode())
     is_one_file = isinstance(data, dict) and data.keys() == {"media_type", "bytes", "file"} and files

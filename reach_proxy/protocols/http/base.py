@@ -93,22 +93,22 @@ class PathTemplate:
 
     def __init__(self, path: str, codec: str = "utf-8") -> None:
         path = path if path[:1] in ("", "/") else f"/{path}"
-        self._segments = [Text(part, lambda text: quote(text, safe="%:@!$&'()*+,;=")) for part in path.split("/")]
+        segments = [Text(part, lambda text: quote(text, safe="%:@!$&'()*+,;=")) for part in path.split("/")]
         self._codec = codec
-        self.names = frozenset(name for segment in self._segments for name in segment.names)
-        self._fixed = None if self.names else "/".join(segment({}) for segment in self._segments)
+        self.names = frozenset(name for segment in segments for name in segment.names)
+        self._template = ["" if segment.names else segment({}) for segment in segments]
+        self._varying = [(at, segment) for at, segment in enumerate(segments) if segment.names]
 
     def _escape(self, name: str, value: Json) -> str:
-        items = value if isinstance(value, list) else [value]
-        return ",".join(escape(name, item, self._codec) for item in items)
+        if isinstance(value, list):
+            return ",".join(escape(name, item, self._codec) for item in value)
+        return escape(name, value, self._codec)
 
     def __call__(self, params: JsonObject) -> str:
-        if self._fixed is not None:
-            return self._fixed
-        return "/".join(
-            checked_segment(segment(params, self._escape), segment.names[0]) if segment.names else segment(params)
-            for segment in self._segments
-        )
+        segments = self._template.copy()
+        for at, segment in self._varying:
+            segments[at] = checked_segment(segment(params, self._escape), segment.names[0])
+        return "/".join(segments)
 
 
 def checked_segment(segment: str, name: str) -> str:

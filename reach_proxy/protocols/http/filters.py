@@ -16,6 +16,7 @@ from reach_proxy.mapping.text import (
     JsonCleaner,
     clean_json,
     codec_of,
+    has_controls,
     is_json_type,
     parse_content_type,
     read_json,
@@ -110,7 +111,14 @@ class ReplyFilter:
         stream, encoding = reply.stream, reply.headers.get("Content-Encoding")
         length = int(reply.headers.get("Content-Length", -1))
         if 0 <= length <= READ_AHEAD_BYTES:
-            await self._transport.read_whole(reply)
+            chunks = [chunk async for chunk in stream]
+            reply.close()
+            is_plain = length > LARGE and not is_compressed(encoding) and chunks[0][:1] in (b"{", b"[")
+            if is_plain and not any(map(has_controls, chunks)):
+                # Joining them would cost more than all the rest of relaying them.
+                reply.stream = chain(chunks, stream)
+                return False
+            reply.body, reply.stream = b"".join(chunks), None
             return True
         if length < 0 and not is_compressed(encoding):
             return self._is_utf8(b"", declared)
