@@ -13,7 +13,8 @@ from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import ABSENT, Template
 from reach_proxy.mapping.text import parse_content_type, read_json, to_utf8
 from reach_proxy.protocols.base import Exchange, Ticket
-from reach_proxy.protocols.http.base import ExchangeOverHttp, ProtocolOverHttp, answer_of, unreadable_answer
+from reach_proxy.protocols.http.base import ExchangeOverHttp, ProtocolOverHttp
+from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
 from reach_proxy.protocols.http.replies import read_reply
 from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
 from reach_proxy.protocols.http.translate import encode_json

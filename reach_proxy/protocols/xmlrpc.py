@@ -13,7 +13,8 @@ from reach_proxy.config.routes import RouteSettings
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import ABSENT, Template
 from reach_proxy.protocols.base import Exchange, Ticket
-from reach_proxy.protocols.http.base import ProtocolOverHttp, answer_of, unreadable_answer
+from reach_proxy.protocols.http.base import ProtocolOverHttp
+from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
 from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
 from reach_proxy.protocols.xml.builtins import BUILT_IN
 from reach_proxy.protocols.xml.document import Element, name_of

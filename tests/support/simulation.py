@@ -16,7 +16,7 @@ from reach_proxy.config.loader import load
 from reach_proxy.gateway import Pipeline
 from reach_proxy.mapping.response import Answer
 from reach_proxy.protocols import Exchange, Protocol
-from reach_proxy.protocols.http.base import verdict_of
+from reach_proxy.protocols.http.judging import verdict_of
 from reach_proxy.state.sqlite import SqliteStore
 from tests.support.gateways import write_config
 

@@ -1,12 +1,9 @@
-"""What the protocols over HTTP share: the transport, the request line and headers, and the meaning of a status."""
+"""What the protocols over HTTP share: the transport, and making the request line and headers."""
 
 from __future__ import annotations
 
-import html
 import re
-import time
 from collections.abc import Iterable, Mapping, Sequence
-from email.utils import parsedate_to_datetime
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -19,10 +16,10 @@ from reach_proxy.config.problems import Mistake
 from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.forms import escape, with_query, write_form
 from reach_proxy.mapping.mask import HIDDEN, is_credential
-from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import Template, Text
-from reach_proxy.mapping.text import codec_named, codec_of, parse_content_type
+from reach_proxy.mapping.text import codec_named
 from reach_proxy.protocols.base import Context, Exchange, Protocol, RequestT, Ticket
+from reach_proxy.protocols.http.judging import lenient_text
 from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
 from reach_proxy.protocols.http.transport import Transport, full_target
 from reach_proxy.values import Json, JsonObject, as_text, shorten
@@ -31,7 +28,6 @@ OverHttpT = TypeVar("OverHttpT", bound=OverHttp)
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_TITLE = re.compile(r"<title[^>]{0,200}>([^<]{1,500})</title", re.IGNORECASE)
 _SAFE_IN_QUERY = "%&=+:@!$'()*,;/?[]"
 _SHOWN_CHARACTERS = 20_000
 
@@ -190,54 +186,3 @@ def _shown(start_line: str, headers: CIMultiDict[str], body: bytes, charset: str
     lines = [f"{name}: {HIDDEN if is_credential(name) else value}" for name, value in headers.items() if name != "Host"]
     text = lenient_text(body[: 4 * _SHOWN_CHARACTERS], headers, charset)
     return "\n".join([start_line, *lines, "", shorten(text, _SHOWN_CHARACTERS)]).rstrip()
-
-
-def lenient_text(body: bytes, headers: CIMultiDict[str], charset: str | None) -> str:
-    """For messages and displays only; data is decoded strictly."""
-    try:
-        return body.decode(codec_of(body, charset, parse_content_type(headers.get("Content-Type", ""))[1]), "replace")
-    except ValueError:
-        return body.decode(errors="replace")
-
-
-def verdict_of(status: int) -> str | None:
-    if status < 300:
-        return None
-    if status in (408, 429):
-        return "unavailable"
-    return "rejected" if 400 <= status < 500 else "upstream_failed"
-
-
-def answer_of(reply: Reply, value: Json = None) -> Answer:
-    """An answer that is judged by the reply's status."""
-    answer = Answer(value, reply.status, reply.headers)
-    if reply.status >= 300:
-        answer.verdict = verdict_of(reply.status)
-        answer.retry_after = _retry_after(reply.headers.get("Retry-After", ""))
-        if reply.status < 400:
-            answer.complaint = "it answered with a redirect, which is not followed; its address may be out of date"
-    return answer
-
-
-def unreadable_answer(reply: Reply, charset: str | None, reason: str) -> Answer:
-    """For a body that is not what the protocol expects, such as a proxy's error page."""
-    text = lenient_text(reply.body[:_SHOWN_CHARACTERS], reply.headers, charset)
-    answer = answer_of(reply)
-    answer.opaque = True
-    if title := _TITLE.search(text):
-        answer.complaint = f"it sent a page titled {' '.join(html.unescape(title[1]).split())!r}"
-    elif answer.verdict is None:
-        answer.complaint = f"its reply cannot be read: {reason}"
-    elif not answer.complaint:
-        answer.complaint = " ".join(text.split())
-    answer.verdict = answer.verdict or "upstream_failed"
-    return answer
-
-
-def _retry_after(header: str) -> float | None:
-    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", header):
-        return float(header)
-    try:
-        return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
-    except (ValueError, OverflowError):
-        return None

@@ -16,7 +16,7 @@ from reach_proxy.config.problems import Mistake, under, validated
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.text import codec_of, parse_content_type
 from reach_proxy.protocols.columns import distinct
-from reach_proxy.protocols.http.base import answer_of, unreadable_answer
+from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
 from reach_proxy.protocols.http.replies import read_reply
 from reach_proxy.values import Json, JsonObject
 

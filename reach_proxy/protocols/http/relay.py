@@ -14,8 +14,9 @@ from reach_proxy.mapping.forms import with_query, write_form
 from reach_proxy.mapping.mask import Mask, Secrets
 from reach_proxy.mapping.response import Answer
 from reach_proxy.protocols.base import Ticket
-from reach_proxy.protocols.http.base import ExchangeOverHttp, add_credentials, answer_of
+from reach_proxy.protocols.http.base import ExchangeOverHttp, add_credentials
 from reach_proxy.protocols.http.filters import BY_LINE, ReplyFilter
+from reach_proxy.protocols.http.judging import answer_of
 from reach_proxy.protocols.http.settings import RequestOverHttp
 from reach_proxy.protocols.http.wire import end_to_end
 from reach_proxy.values import JsonObject

@@ -9,7 +9,7 @@ from reach_proxy.call import Reply
 from reach_proxy.mapping.forms import FORM_TYPE, read_form
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.text import codec_of, is_json_type, parse_content_type, read_json, to_utf8
-from reach_proxy.protocols.http.base import answer_of, unreadable_answer
+from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
 from reach_proxy.values import Json, TooDeep
 
 _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)

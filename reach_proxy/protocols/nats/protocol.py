@@ -23,7 +23,8 @@ from reach_proxy.mapping.template import Template, Text
 from reach_proxy.mapping.text import codec_named, codec_of, read_json
 from reach_proxy.protocols.base import Context, Exchange, Protocol, Ticket
 from reach_proxy.protocols.connections import Shared, name_and_password
-from reach_proxy.protocols.http.base import check_headers, header_value, verdict_of
+from reach_proxy.protocols.http.base import check_headers, header_value
+from reach_proxy.protocols.http.judging import verdict_of
 from reach_proxy.protocols.http.translate import encode_json
 from reach_proxy.protocols.nats.messages import Login, Message
 from reach_proxy.protocols.payloads import SHOWN_CHARACTERS, Payload

@@ -12,7 +12,7 @@ from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import Template
 from reach_proxy.mapping.text import parse_content_type
 from reach_proxy.protocols.base import Ticket
-from reach_proxy.protocols.http.base import answer_of, lenient_text, unreadable_answer
+from reach_proxy.protocols.http.judging import answer_of, lenient_text, unreadable_answer
 from reach_proxy.protocols.soap.attachments import unpack
 from reach_proxy.protocols.soap.body import Body
 from reach_proxy.protocols.soap.envelope import (

@@ -14,7 +14,8 @@ from reach_proxy.config.routes import RouteSettings
 from reach_proxy.mapping.response import Answer
 from reach_proxy.protocols.base import Context, Exchange, Ticket
 from reach_proxy.protocols.documents import Fetcher
-from reach_proxy.protocols.http.base import ProtocolOverHttp, answer_of, unreadable_answer
+from reach_proxy.protocols.http.base import ProtocolOverHttp
+from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
 from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
 from reach_proxy.protocols.xml import wildcards
 from reach_proxy.protocols.xml.document import XS, name_of, qualified, tag_of
