@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 from reach_proxy.call import Call
 from tests.support.gateways import eventually, reach, write_config
+from tests.support.servers import missing
 
 ENGLISH = "Xenova/all-MiniLM-L6-v2"
 ROUTES = [
@@ -18,7 +20,10 @@ ROUTES = [
 @pytest.mark.parametrize("source", ["hub", "folder"])
 async def test_an_english_encoder_finds_a_paraphrase_and_leaves_chinese_alone(asking, source, tmp_path):
     for name in ("tokenizer.json", "onnx/model.onnx"):
-        (tmp_path / name.removeprefix("onnx/")).symlink_to(hf_hub_download(ENGLISH, name))
+        try:
+            (tmp_path / name.removeprefix("onnx/")).symlink_to(hf_hub_download(ENGLISH, name))
+        except LocalEntryNotFoundError:
+            missing(f"{ENGLISH}, from a model hub that does not answer,")
     where = {"name": ENGLISH} if source == "hub" else {"path": str(tmp_path)}
     plain, proxy = await asking(ROUTES), await asking(ROUTES, encoder=where | {"timeout_ms": 120_000})
     paraphrase = "my puppy is sick, I need the animal doctor"
