@@ -103,7 +103,7 @@ async def test_a_discriminator_picks_the_alternative(api, schemas):
     assert await flat.refused({"kind": "cat"})
     nested = await api(document(schemas=schemas, requestBody=body(record(pet=ref("Pet")))))
     assert (await nested.sent({"pet": {"kind": "dog", "tricks": "sit"}})).json["pet"]["tricks"] == ["sit"]
-    assert await nested.refused({"pet": {"kind": "cat"}}) == ["pet"]
+    assert await nested.refused({"pet": {"kind": "cat"}}) == ["pet.lives"]
 
 
 async def test_overlapping_alternatives_do_not_refuse_every_value(api):
