@@ -42,6 +42,11 @@ def test_a_bad_configuration_ends_with_its_cause_and_no_traceback(tmp_path, comm
     assert (ran.returncode, words in ran.stderr, "Traceback" in ran.stderr) == (1, True, False)
 
 
+def test_a_command_that_only_reads_state_explains_a_mistake_in_where_it_is(tmp_path):
+    ran = reach("calls", cwd=write_config(tmp_path, "redis: [a]"))
+    assert (ran.returncode, ran.stderr) == (1, "reach.yaml:1: redis: should be a valid string\n")
+
+
 def test_the_schema_accepts_the_example_and_refuses_a_typo():
     validator = jsonschema_rs.validator_for(json.loads(reach("schema").stdout))
     for file in [*ROOT.glob("routes/*.yaml"), *ROOT.glob("adapters/*.yaml")]:

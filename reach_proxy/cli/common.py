@@ -13,7 +13,7 @@ import typer
 import uvloop
 
 from reach_proxy.config.loader import Source, load
-from reach_proxy.config.problems import ConfigError
+from reach_proxy.config.problems import ConfigError, Problems, validated
 from reach_proxy.config.settings import Settings
 from reach_proxy.config.sources import source_for
 from reach_proxy.state import StoreError
@@ -46,8 +46,11 @@ def state_settings(config: Path, state_dir: Path | None) -> Settings:
     """Only where state is kept. An operator who reads it need not have the targets' secrets at hand."""
     if not config.exists():
         fail(f"--config {config} does not exist.")
-    tree = load(config).tree
-    settings = Settings.model_validate({key: tree[key] for key in ("state_dir", "redis") if tree.get(key)})
+    tree, problems = load(config).tree, Problems()
+    with problems.checking(tree, ""):
+        settings = validated(Settings, {key: tree[key] for key in ("state_dir", "redis") if tree.get(key)})
+    with reporting_errors():
+        problems.raise_if_any()
     return settings.model_copy(update={"state_dir": state_dir}) if state_dir else settings
 
 

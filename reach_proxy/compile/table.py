@@ -133,8 +133,10 @@ def _check_across(source: Source, settings: Settings, targets: Mapping[str, Targ
         from reach_proxy.compile.registered import check_registration
 
         check_registration(source, settings.registration)
+    # If `agents` has mistakes, the settings have none of them, but their names still count.
+    agents = written if isinstance(written := tree.get("agents"), dict) else {}
     for name, target in targets.items():
-        for agent in target.settings.auth_by_agent.keys() - (tree.get("agents") or {"local": 0}).keys():
+        for agent in target.settings.auth_by_agent.keys() - (agents.keys() or {"local"}):
             message = f"target {name}: there is no agent {agent!r}{suggest(agent, settings.agents)}"
             problems.add_at(tree, ("targets", name, "auth_by_agent", agent), message)
     if problems or settings.registration:

@@ -234,3 +234,29 @@ def test_a_default_that_its_schema_refuses_is_not_filled(table_of):
     cleaned = table.routes[0].schema.clean({}, reject_unknown=True)
     assert (cleaned.params, cleaned.faults) == ({"c": 1}, [])
     assert ["the default of a" in warning for warning in table.warnings] == [True]
+
+
+def places_in(node):
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        yield node, key
+        yield from places_in(child)
+
+
+@pytest.mark.parametrize("misfit", ["x", None, ["x"], {"x": ["y"]}])
+def test_a_value_of_the_wrong_shape_loads_or_is_explained_wherever_it_stands(table_of, misfit):
+    config = {
+        "admin": {"token": "t"},
+        "agents": {"b": {"key": "k", "scopes": ["r"]}},
+        "targets": {"a": {"address": "http://127.0.0.1:9", "auth_by_agent": {"b": {"basic": "u:p"}}}},
+        "routes": [{"id": "r", "target": "a", "match": {"path": "/{n}"}, "params": {"properties": {"n": {}}}}],
+    }
+    assert table_of(config).routes
+    refusals = 0
+    for holder, key in list(places_in(config)):
+        kept, holder[key] = holder[key], misfit
+        try:
+            table_of(config)
+        except ConfigError:
+            refusals += 1
+        holder[key] = kept
+    assert refusals

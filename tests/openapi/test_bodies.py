@@ -202,3 +202,9 @@ async def test_swagger_parts_that_are_declared_as_a_body(api, file):
         ("note", None, "application/json", b'{"a":1}'),
         ("file", "file", "application/octet-stream", b"hi"),
     ]
+
+
+@pytest.mark.parametrize("schema", [TEXT, {"type": "null"}, ref("Itself")])
+async def test_a_form_takes_fields_whatever_else_its_schema_says(api, schema):
+    served = await api(document(requestBody=body(schema, FORM), schemas={"Itself": {"anyOf": [ref("Itself")]}}))
+    assert (await served.sent({"a": 1})).body == b"a=1"

@@ -87,3 +87,25 @@ async def test_a_redefined_type_builds_on_its_old_self(service, tmp_path):
     proxy, _ = await service(description, lambda seen: seen.send(seen.body, kind="text/xml"))
     value = {"a": 1, "b": 2, "inner": {"a": 3, "b": 4}}
     assert (await proxy.tool("s_op", value)).data == value
+
+
+@pytest.mark.parametrize("name", ["", 'name=""', 'name="a b"', 'name="{x"'])
+async def test_a_declaration_with_no_usable_name_takes_any_content(service, name):
+    content = f'<xs:sequence>{fields(a="xs:string")}<xs:element {name} minOccurs="0"/></xs:sequence>'
+    declared = f'<xs:element name="r"><xs:complexType>{content}<xs:attribute {name}/></xs:complexType></xs:element>'
+    proxy, _ = await service(wsdl(declared), lambda seen: seen.send(seen.body, kind="text/xml"))
+    value = {"a": "1", "_any": {"b": "2"}, "_attributes": {"c": "3"}}
+    assert (await proxy.tool("s_op", value)).data == value
+
+
+@pytest.mark.parametrize("name", ["", 'name="a b"'])
+async def test_an_operation_that_cannot_be_spelled_is_left_out(service, name):
+    description = wsdl("", 'type="xs:string"', operations=("bad", "op"), encoded=True).replace('name="a"', name, 1)
+    proxy, _ = await service(description, OK)
+    assert [tool["name"] for tool in (await proxy.get("/_reach/tools")).json["tools"]] == ["s_op"]
+
+
+async def test_a_returned_part_needs_no_name(service):
+    description = wsdl("", 'type="xs:int"', encoded=True).replace('name="ret"', "")
+    proxy, _ = await service(description, envelope("<t:opResponse><return>7</return></t:opResponse>"))
+    assert (await proxy.tool("s_op", {"a": 1})).data == {"value": 7}

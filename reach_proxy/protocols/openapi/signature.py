@@ -154,9 +154,10 @@ def _forms_of(schema: JsonObject, body: Body) -> list[_Form]:
     forms: list[_Form] = []
     for form in _forms(schema, _Form({}, (), None), is_form, ()):
         if form is None or len(forms) == MAX_FORMS:
-            return [_Form({}, (), True)] if is_form else []
+            forms = []
+            break
         forms.append(form)
-    return forms
+    return [_Form({}, (), True)] if is_form and not forms else forms
 
 
 def _forms(schema: JsonObject, outer: _Form, is_object: bool, path: tuple[Definition, ...]) -> Iterator[_Form | None]:

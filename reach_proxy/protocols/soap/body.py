@@ -8,7 +8,7 @@ from reach_proxy.protocols.soap.wsdl import BoundOperation, Side
 from reach_proxy.protocols.xml.content import Particle
 from reach_proxy.protocols.xml.document import ENC, ENC12, Element, local_name, name_of, qualified, resolve
 from reach_proxy.protocols.xml.json_schema import schema_of
-from reach_proxy.protocols.xml.model import ANY_TYPE, Complex, Field
+from reach_proxy.protocols.xml.model import ANY_TYPE, VALUE, Complex, Field
 from reach_proxy.protocols.xml.reader import Reader
 from reach_proxy.protocols.xml.writer import Writer
 from reach_proxy.protocols.xml.xsd import Schemas
@@ -19,7 +19,7 @@ _RPC_RESULT = "{http://www.w3.org/2003/05/soap-rpc}result"
 
 def field_of(part: Element, schemas: Schemas, namespace: str = "") -> Field:
     """Keyed by the part's name. A part that has a type and no element gets an element of that name."""
-    key = part.get("name", "")
+    key = part.get("name", "").strip() or VALUE
     if reference := part.get("element"):
         name = resolve(reference, part)
         declared = schemas.element(name, exactly=False) or Field(key, name, ANY_TYPE)

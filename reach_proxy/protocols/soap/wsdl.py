@@ -9,7 +9,16 @@ from typing import Literal
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.tree import suggest
 from reach_proxy.protocols.documents import shown
-from reach_proxy.protocols.xml.document import XS, Element, documentation, local_name, name_of, qualified, resolve
+from reach_proxy.protocols.xml.document import (
+    XS,
+    Element,
+    documentation,
+    is_name,
+    local_name,
+    name_of,
+    qualified,
+    resolve,
+)
 from reach_proxy.protocols.xml.index import KNOWN_NAMESPACES, Index
 from reach_proxy.protocols.xml.model import free_key
 from reach_proxy.protocols.xml.sources import Documents
@@ -163,18 +172,21 @@ class Wsdl:
         request = self._side(abstract, bound, "input")
         if request is None:
             raise Mistake("it has no input, so only the service can start it")
+        is_rpc = (_attribute(bound, "{*}operation", "style") or port.style) == "rpc"
+        tags = [abstract.get("name", "")] if is_rpc else []
         for part in request.parts:
-            if (
-                part.get("element")
-                and self.index.find("element", name := resolve(part.get("element", ""), part)) is None
-            ):
-                raise Mistake(f"the element {name} is not defined")
+            element = resolve(part.get("element", ""), part) if part.get("element") else None
+            if element is not None and self.index.find("element", element) is None:
+                raise Mistake(f"the element {element} is not defined")
+            tags.append(local_name(element or part.get("name", "").strip()))
+        if unfit := [tag for tag in tags if not is_name(tag)]:
+            raise Mistake(f"it needs an element named {unfit[0]!r}, which XML does not allow")
         action = _attribute(bound, "{*}operation", "soapAction")
         return BoundOperation(
             name=abstract.get("name", ""),
             description=documentation(abstract) or documentation(bound) or self._element_documentation(request),
             port=port,
-            is_rpc=(_attribute(bound, "{*}operation", "style") or port.style) == "rpc",
+            is_rpc=is_rpc,
             soap_action=action,
             addressing_action=_stated_action(abstract) or action or _default_action(abstract),
             input=request,

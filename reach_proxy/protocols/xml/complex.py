@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 
 from reach_proxy.protocols.xml.builtins import STRING
 from reach_proxy.protocols.xml.content import Particle
-from reach_proxy.protocols.xml.document import XS, Element, documentation, is_true, local_name, name_of, namespace_of
+from reach_proxy.protocols.xml.document import (
+    XS,
+    Element,
+    documentation,
+    is_name,
+    is_true,
+    local_name,
+    name_of,
+    namespace_of,
+)
 from reach_proxy.protocols.xml.index import XMIME
 from reach_proxy.protocols.xml.model import ANY, ANY_TYPE, VALUE, Complex, Field, Simple, free_key
 from reach_proxy.protocols.xml.simple import restricted
@@ -54,11 +63,17 @@ class Filling:
             elif kind == "attributeGroup":
                 if (group := self._referred(child, kind)) is not None:
                     self._add(group)
-            elif kind == "attribute":
+            elif kind == "attribute" and self._has_name(child):
                 self._attribute(child)
-            elif kind == "anyAttribute":
+            elif kind in ("attribute", "anyAttribute"):
                 made.any_attribute = True
         return content
+
+    def _has_name(self, node: Element) -> bool:
+        name = (node.get("ref", "").rpartition(":")[2] or node.get("name", "")).strip()
+        if not (is_sound := is_name(name)):
+            self._schemas.problems.append(f"the {name_of(node)} on line {node.sourceline} has no name that XML allows")
+        return is_sound
 
     def _referred(self, node: Element, kind: str) -> Element | None:
         return self._schemas.declaration(kind, self._index.name_in(node.get("ref", ""), node), node)
@@ -109,7 +124,7 @@ class Filling:
         kind, (least, most) = name_of(node), _occurrences(node)
         if most == 0:
             return Particle()
-        if kind == "any":
+        if kind == "any" or (kind == "element" and not self._has_name(node)):
             if self._made.wildcard is None:
                 self._made.wildcard = self._wildcard_namespace(node)
             return Particle(least, most, ANY)

@@ -103,6 +103,14 @@ def name_of(element: Element) -> str:
     return local_name(str(element.tag))
 
 
+def is_name(text: str) -> bool:
+    """Whether an element or attribute can have it as its local name."""
+    try:
+        return etree.QName(None, text).localname == text
+    except ValueError:
+        return False
+
+
 def namespace_of(name: str) -> str:
     return name[1:].rpartition("}")[0] if name[:1] == "{" else ""
 

@@ -11,6 +11,7 @@ from reach_proxy.protocols.xml.document import (
     XML_NAMESPACE,
     XS,
     Element,
+    is_name,
     local_name,
     name_of,
     namespace_of,
@@ -72,7 +73,8 @@ class Index:
 
     def _declare(self, node: Element, namespace: str) -> None:
         kind, name = _kind_of(node), qualified(namespace, node.get("name", "").strip())
-        if self._globals.setdefault((kind, name), node) is not node:
+        is_unfit = kind in ("element", "attribute") and not is_name(node.get("name", "").strip())
+        if is_unfit or self._globals.setdefault((kind, name), node) is not node:
             return
         self._by_local_name[kind, local_name(name)].append(name)
         for head in node.get("substitutionGroup", "").split():
