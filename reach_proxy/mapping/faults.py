@@ -38,6 +38,11 @@ def fault_of(error: Any, shapes: Shapes) -> JsonObject:
     if keyword in ("required", "dependentRequired"):
         steps.append(facts["property"])
         return {"field": _dotted(steps), "problem": "is required", "allowed": _bounds_at(shapes, steps)}
+    if error.kind.name == "propertyNames":
+        return _misplaced(shapes, [*steps, error.kind.error.instance])
+    if "dependentSchemas" in error.schema_path and (keyword == "maxItems" or error.kind.name == "falseSchema"):
+        rival = error.schema_path[error.schema_path.index("dependentSchemas") + 1]
+        return {"field": _dotted(steps), "problem": f"cannot go with {rival}"}
     wanted = next(iter(facts.values()), None) if keyword not in ("anyOf", "oneOf") else None
     if keyword == "type":
         wanted = " or ".join(facts["types"])
@@ -52,6 +57,12 @@ def fault_of(error: Any, shapes: Shapes) -> JsonObject:
     if len(text := encode(got)) > 200:
         got = shorten(got, 200) if isinstance(got, str) else f"a value of {len(text)} bytes"
     return {"field": _dotted(steps), "problem": problem, "got": got, "allowed": _bounds_at(shapes, steps)}
+
+
+def _misplaced(shapes: Shapes, steps: list[str | int]) -> JsonObject:
+    words = next((part["description"] for part in _parts_at(shapes, steps) if "description" in part), None)
+    hint = f" ({shorten(str(words), 200).rstrip('.')})" if words else ""
+    return {"field": _dotted(steps), "problem": f"has no place here{hint}"}
 
 
 def _bounds_at(shapes: Shapes, steps: list[str | int]) -> JsonObject:

@@ -2,6 +2,8 @@
 
 from decimal import Decimal
 
+from jsonschema_rs import Draft202012Validator
+
 FORMATS = {"date": "2026-01-31", "date-time": "2026-01-31T09:30:00Z", "time": "09:30:00", "duration": "P1D"}
 DEEPEST = 3
 
@@ -25,6 +27,7 @@ class Generator:
             return self.object(schema, depth)
         if kind == "array":
             count = min(max(schema.get("minItems", 1), 1 + (depth < 2)), schema.get("maxItems", 99))
+            count = count if depth < 2 * DEEPEST else schema.get("minItems", 0)
             return [self.draw(schema.get("items", {}), depth) for _ in range(count)]
         if kind in ("integer", "number"):
             least = schema["exclusiveMinimum"] + 1 if "exclusiveMinimum" in schema else schema.get("minimum", -9)
@@ -37,19 +40,31 @@ class Generator:
         return self.random.choice(forms) if depth < DEEPEST else forms[0]
 
     def object(self, schema, depth):
-        form = self.pick(schema["anyOf"], depth) if "anyOf" in schema else {}
-        properties = schema.get("properties", {}) | form.get("properties", {})
-        keys = dict.fromkeys([*schema.get("required", ()), *form.get("required", ())])
-        optional = [key for key in properties if key not in keys and key[0] != "_"] or (["x"] if not properties else [])
+        rules = schema | schema.get("then", {})
+        forms = [self.pick(each["anyOf"], depth) for each in (rules, *rules.get("allOf", ())) if "anyOf" in each]
+        properties = schema.get("properties", {}) | (forms[0].get("properties", {}) if forms else {})
+        value = {}
+
+        def adding(*keys):
+            keys = [*keys, *(other for key in keys for other in schema.get("dependentRequired", {}).get(key, ()))]
+            return value | {key: self.draw(properties.get(key, {}), depth + 1) for key in keys if key not in value}
+
+        required = [key for each in (schema, *forms) for key in each.get("required", ())]
+        if "_type" in required or ("_type" in properties and self.random.random() < self.eagerness):
+            value = adding("_type")
+        for rule in rules.get("allOf", ()):
+            if "then" in rule and Draft202012Validator(rule["if"]).is_valid(value):
+                properties |= rule["then"]["properties"]
+        value = adding(*required)
+        limits = {key: rules[key] for key in ("maxProperties", "dependentSchemas") if key in rules}
+        bans = [rule for rule in rules.get("allOf", ()) if "else" in rule]
+        allows = Draft202012Validator({"allOf": [limits, *bans]}).is_valid
+        optional = [key for key in properties if key[0] != "_"] if properties else ["x"]
         for key in self.random.sample(optional, len(optional)):
-            is_wanted = properties and depth < DEEPEST and "_nil" not in keys and self.random.random() < self.eagerness
-            if len(keys) < schema.get("minProperties", 0) or (
-                is_wanted and len(keys) < schema.get("maxProperties", 999)
-            ):
-                keys[key] = None
-        for key in list(keys):
-            keys |= dict.fromkeys(schema.get("dependentRequired", {}).get(key, ()))
-        return {key: self.draw(properties.get(key, {}), depth + 1) for key in keys}
+            is_wanted = properties and depth < DEEPEST and "_nil" not in value and self.random.random() < self.eagerness
+            if (is_wanted or len(value) < schema.get("minProperties", 0)) and allows(value | {key: [0]}):
+                value = more if allows(more := adding(key)) else value
+        return value
 
     def text(self, schema):
         if "examples" in schema:

@@ -116,7 +116,7 @@ async def test_sends_valid_xml_that_reads_back_the_same(service, content, value)
     ("content", "value", "words"),
     [
         (CHOICE, {"a": 1, "b": 2}, "at most 1 of its fields (a, b)"),
-        (CHOICE + fields(c="xs:int").replace("/>", ' minOccurs="0"/>'), {"a": 1, "b": 2}, "must have one of a, b"),
+        (CHOICE + fields(c="xs:int").replace("/>", ' minOccurs="0"/>'), {"a": 1, "b": 2}, "b cannot go with a"),
         (CHOICE, {}, "at least 1 of its fields (a, b)"),
         (fields(a="xs:date"), {"a": "tomorrow"}, "a must look like 2026-01-31"),
         (fields(a="xs:decimal"), {"a": Decimal("1e5000")}, "fewer than 4000 digits"),

@@ -71,7 +71,7 @@ def without(schema: JsonObject, param: str) -> JsonObject:
     """For a param that the gateway fills itself."""
     properties = {name: each for name, each in schema["properties"].items() if name != param}
     required = [each for each in schema.get("required", ()) if each != param]
-    untied = {key: value for key, value in _uncounted(schema).items() if key != "dependentRequired"}
+    untied = {key: value for key, value in _uncounted(schema).items() if key not in ("dependentRequired", "if", "then")}
     return untied | {"properties": properties, "required": required}
 
 

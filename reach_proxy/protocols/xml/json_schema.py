@@ -26,7 +26,7 @@ from reach_proxy.protocols.xml.model import (
     Type,
     free_key,
 )
-from reach_proxy.protocols.xml.ties import ties_of
+from reach_proxy.protocols.xml.ties import Forms, at_root, ties_of
 from reach_proxy.values import JsonObject, shorten
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def schema_of(root: Field, schemas: Schemas) -> JsonObject:
     if isinstance(root.type, Complex):
         if root.nillable and root.type.attributes:
             builder.nillable.add(root.type)
-        schema = _as_root(builder.object(root.type))
+        schema = at_root(builder.object(root.type))
         if root.nillable and "required" not in schema:
             schema["properties"][NIL] = _EXTRAS[NIL]
     elif isinstance(root.type, Open):
@@ -72,14 +72,6 @@ def schema_of(root: Field, schemas: Schemas) -> JsonObject:
     else:
         schema = {"type": "object", "properties": {VALUE: builder.field(root)}, "required": [VALUE]}
     return schema | {"$defs": builder.definitions} if builder.definitions else schema
-
-
-def _as_root(schema: JsonObject) -> JsonObject:
-    """Vendors refuse `anyOf` at the root, where only the number of keys can be asked for."""
-    forms = schema.pop("anyOf", ())
-    required = schema.get("required", ())
-    least = min((len({*required, *form["required"]}) for form in forms), default=0)
-    return schema | {"minProperties": least} if least > len(required) else schema
 
 
 def own_schema(type_: Complex) -> JsonObject:
@@ -118,13 +110,15 @@ class _Builder:
             self._variants[type_] = variants = self._variants_within(type_, room)
             distinct = {(field.key, field.type): field for each in variants for field in each.fields}
             room -= len(distinct)
+            meanings = Counter(key for key, _ in distinct)
             for field in distinct.values():
                 inner = _innermost(field.type)
-                self._uses[inner] += 1
+                if not self._uses[inner]:
+                    pending.append(inner)
+                # A key whose type depends on `_type` is stated once among the properties and once in a rule.
+                self._uses[inner] += 1 + (meanings[field.key] > 1)
                 if field.nillable:
                     self.nillable.add(inner)
-                if self._uses[inner] == 1:
-                    pending.append(inner)
 
     def _variants_within(self, type_: Complex, room: int) -> list[Complex]:
         variants, keys = [type_], set()
@@ -138,7 +132,8 @@ class _Builder:
 
     def object(self, type_: Complex) -> JsonObject:
         variants = self._variants.get(type_, [type_])
-        properties = self._properties(variants)
+        forms = self._forms(variants)
+        properties = self._properties(variants, forms)
         required = self._required(type_)
         if type_.content.bounds.get(ANY, (0, 0))[0]:
             properties[ANY] = properties[ANY] | {"minProperties": 1}
@@ -156,7 +151,7 @@ class _Builder:
         if not self._schemas:
             return schema
         if all(map(_PORTABLE_KEY.fullmatch, properties)):
-            return schema | ties_of(type_, variants, schema)
+            return schema | ties_of(type_, variants, forms, schema)
         return _with_portable_keys(schema)
 
     def _required(self, type_: Complex) -> list[str]:
@@ -169,20 +164,26 @@ class _Builder:
             content.append(VALUE)
         return content + attributes
 
-    def _properties(self, variants: list[Complex]) -> JsonObject:
-        forms: dict[str, dict[object, JsonObject]] = {}
-        owners: dict[str, list[str]] = {}
+    def _forms(self, variants: list[Complex]) -> Forms:
+        found: dict[str, dict[object, tuple[JsonObject, list[Complex]]]] = {}
         for each in variants:
             for field in each.fields:
-                known, form = forms.setdefault(field.key, {}), (field.type, field.most > 1, field.nillable)
+                known, form = found.setdefault(field.key, {}), (field.type, field.most > 1, field.nillable)
                 if form not in known:
-                    known[form] = self.field(field)
-                owners.setdefault(field.key, []).append(local_name(each.name or ""))
+                    known[form] = self.field(field), []
+                known[form][1].append(each)
+        return {key: list(known.values()) for key, known in found.items()}
+
+    def _properties(self, variants: list[Complex], forms: Forms) -> JsonObject:
+        schemas = {key: [schema for schema, _ in known] for key, known in forms.items()}
+        for each in variants:
             for key, schema in self._extras(each, variants[0] in self.nillable).items():
-                forms.setdefault(key, {}).setdefault(None if len(variants) == 1 else str(schema), schema)
-        properties = {key: _any_of(list(known.values())) for key, known in forms.items()}
-        for key in owners.keys() - {field.key for field in variants[0].fields}:
-            words = f"For {TYPE} {shorten(', '.join(owners[key]), 100)}. {properties[key].get('description', '')}"
+                if schema not in schemas.setdefault(key, []):
+                    schemas[key].append(schema)
+        properties = {key: _any_of(known) for key, known in schemas.items()}
+        for key in forms.keys() - {field.key for field in variants[0].fields}:
+            owners = ", ".join(local_name(each.name or "") for _, kinds in forms[key] for each in kinds)
+            words = f"For {TYPE} {shorten(owners, 100)}. {properties[key].get('description', '')}"
             properties[key] = properties[key] | {"description": words.rstrip()}
         return properties
 
@@ -192,7 +193,7 @@ class _Builder:
             ATTRIBUTES: type_.any_attribute,
             ORDER: type_.interleaves,
             TEXT: type_.mixed,
-            NIL: nillable and (type_.attributes or type_.any_attribute or type_.derived),
+            NIL: nillable and (type_.attributes or type_.any_attribute or type_.derived or not self._schemas),
         }
         extras = {key: _EXTRAS[key] for key, is_needed in needed.items() if is_needed}
         if type_.text:
@@ -220,7 +221,7 @@ class _Builder:
                 schema = {"type": "array", "items": schema}
             return schema
         if isinstance(type_, Complex) and type_ not in self._variants:
-            return {"type": "object", "description": f"A {local_name(type_.name or 'structure')}; too large to list."}
+            return _outline(type_) if self._schemas else {"type": "object"}
         if isinstance(type_, Open) or self._uses[type_] <= 1 or self._size(type_) <= _SMALL:
             return self._inline(type_)
         if type_ not in self._names:
@@ -243,6 +244,14 @@ class _Builder:
             inner = [_innermost(field.type) for each in self._variants[type_] for field in each.fields]
             self._sizes[type_] = len(inner) if len(inner) > _SMALL else len(inner) + sum(map(self._size, inner))
         return self._sizes[type_]
+
+
+def _outline(type_: Complex) -> JsonObject:
+    """Of a type for which there is no room: open, with just the simple fields that it cannot do without."""
+    schema = {"type": "object", "description": f"A {local_name(type_.name or 'structure')}; too large to list."}
+    needed = [each for each in type_.fields if each.least and each.most == 1 and _PORTABLE_KEY.fullmatch(each.key)]
+    simple = {each.key: _Builder(None).field(each) for each in needed[:_SMALL] if isinstance(each.type, Simple)}
+    return schema | {"properties": simple, "required": list(simple), "additionalProperties": True} if simple else schema
 
 
 def _may_be_empty(type_: Simple) -> bool:

@@ -89,6 +89,7 @@ def restricted(name: str | None, base: Simple, restriction: Element) -> Simple:
         made.schema["enum"] = choices if made.item else list(dict.fromkeys(choices))
     elif patterns and not made.item and not made.holds_names and (pattern := portable_pattern(*patterns)):
         if made.schema.get("type") == "string":
+            made.schema.pop("examples", None)
             made.schema["pattern"] = pattern
         else:
             made.spelling, made.example = re.compile(pattern), ""

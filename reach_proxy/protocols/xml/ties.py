@@ -5,69 +5,146 @@ Each is a necessary condition, so none refuses what the XML Schema allows. The w
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from itertools import combinations, product
 
 from reach_proxy.protocols.xml.content import Particle
 from reach_proxy.protocols.xml.model import NIL, TYPE, Complex
 from reach_proxy.values import JsonObject
 
 _MOST_FORMS = 40
+_MOST_RIVALRIES = 300
 
-Form = tuple[str, ...]
+Forms = dict[str, list[tuple[JsonObject, list[Complex]]]]
+"""Each key's schemas, with the derived types in which it has each."""
+Enough = tuple[str, ...]
 """Keys that are enough together."""
 
 
-def ties_of(type_: Complex, variants: list[Complex], schema: JsonObject) -> JsonObject:
+def ties_of(type_: Complex, variants: list[Complex], forms: Forms, schema: JsonObject) -> JsonObject:
     """`schema` has the properties of all the `variants`, and the keys that every one of them requires."""
     required = schema.get("required", ())
-    ties: JsonObject = {}
-    if forms := _alternatives(type_, variants, schema):
-        ties["anyOf"] = forms
-    if partners := _partners(type_.content, required):
-        ties["dependentRequired"] = partners
-    if not type_.derived and _is_one_choice(type_, schema["properties"].keys() - required):
-        ties["maxProperties"] = len(required) + 1
-    return ties
+    alternatives = _alternatives(type_, variants, required)
+    named = {key for each in alternatives for key in each["required"]}
+    groups = [alternatives, *(_alternatives_in(rule) for rule in type_.content.rules if named.isdisjoint(rule.bounds))]
+    if NIL in schema["properties"] and type_.content.bounds.keys().isdisjoint(required):
+        groups = [[*group, {"required": [NIL]}] for group in groups if group]
+    first, *others = [group for group in groups if group] or [[]]
+    is_one_choice = not type_.derived and _is_one_choice(type_, schema["properties"].keys() - required)
+    ties = {
+        "anyOf": first,
+        "dependentRequired": _partners(type_.content, required),
+        "maxProperties": is_one_choice and len(required) + 1,
+        "dependentSchemas": not is_one_choice and _rivals(variants),
+        "allOf": [*({"anyOf": group} for group in others), *_rules_by_kind(type_, variants, forms)],
+    }
+    return {keyword: value for keyword, value in ties.items() if value}
 
 
-def _alternatives(type_: Complex, variants: list[Complex], schema: JsonObject) -> list[JsonObject]:
+def at_root(schema: JsonObject) -> JsonObject:
+    """Vendors refuse `anyOf` and `allOf` at the root, and take them one level down."""
+    rules = {key: schema.pop(key) for key in ("anyOf", "allOf") if key in schema}
     required = schema.get("required", ())
-    labels = {name: label for label, name in type_.derived.items()}
-    owners: dict[Form, list[Complex]] = {}
+    least = min((len({*required, *form["required"]}) for form in rules.get("anyOf", ())), default=0)
+    if least > len(required):
+        schema["minProperties"] = least
+    return schema | {"if": {"type": "object"}, "then": rules} if rules else schema
+
+
+def _is_kind(type_: Complex, kinds: Collection[Complex]) -> JsonObject:
+    """Holds for a value of one of `kinds`, where `type_` is declared."""
+    names = {kind.name for kind in kinds}
+    labels = [label for label, name in type_.derived.items() if name in names]
+    return {"required": [] if type_ in kinds else [TYPE], "properties": {TYPE: {"enum": labels}}}
+
+
+def _rules_by_kind(type_: Complex, variants: list[Complex], forms: Forms) -> Iterator[JsonObject]:
+    """Keeps each key to the derived types that have it, and to the schema that it has in each."""
+    concrete = {each for each in variants if not each.abstract}
+    own_keys: dict[frozenset[Complex], list[str]] = {}
+    own_forms: dict[frozenset[Complex], JsonObject] = {}
+    for key, known in forms.items() if len(variants) > 1 else ():
+        if (owners := concrete & {each for _, kinds in known for each in kinds}) != concrete:
+            own_keys.setdefault(frozenset(owners), []).append(key)
+        for schema, kinds in known if any(other != known[0][0] for other, _ in known) else ():
+            own_forms.setdefault(frozenset(concrete.intersection(kinds)), {})[key] = schema
+    for some, keys in own_keys.items():
+        yield {"if": bool(some) and _is_kind(type_, some), "else": {"propertyNames": {"not": {"enum": keys}}}}
+    for some, properties in own_forms.items():
+        yield {"if": bool(some) and _is_kind(type_, some), "then": {"properties": properties}}
+
+
+def _rivals(variants: list[Complex]) -> JsonObject:
+    """For each key in a choice, the later keys that it rules out. An empty list sends nothing, so it is no rival."""
+    found = {each: dict.fromkeys(_exclusive_pairs(each.content)) for each in variants if each.content.rules}
+    pairs = dict.fromkeys(pair for own in found.values() for pair in own)
+    if len(pairs) > _MOST_RIVALRIES:
+        return {}
+    repeated = {field.key for each in variants for field in each.fields if field.most > 1}
+    ruled_out: dict[str, JsonObject] = {}
+    for key, rival in pairs:
+        holders = (each for each in variants if {key, rival} <= each.content.bounds.keys())
+        if all((key, rival) in found.get(each, ()) for each in holders):
+            ruled_out.setdefault(key, {})[rival] = {"maxItems": 0} if rival in repeated else False
+    return {
+        key: {"if": {"properties": {key: {"maxItems": 0}}}, "else": {"properties": others}}
+        if key in repeated
+        else {"properties": others}
+        for key, others in ruled_out.items()
+    }
+
+
+def _exclusive_pairs(model: Particle) -> Iterator[tuple[str, str]]:
+    """Of the keys that have one place in the model, those in different branches of a choice that is made once."""
+    places = Counter(each.key for each in model.walk())
+    pending = [model]
+    for particle in pending:
+        if particle.most == 1:
+            pending += particle.members
+            branches = [[key for key in member.bounds if places[key] == 1] for member in particle.members]
+            for one, other in combinations(branches, 2) if particle.is_choice else ():
+                yield from product(one, other)
+
+
+def _alternatives(type_: Complex, variants: list[Complex], required: list[str]) -> list[JsonObject]:
+    owners: dict[Enough, list[Complex]] = {}
     concrete = [each for each in variants if not each.abstract] or [type_]
     for each in concrete:
         attributes = tuple(field.key for field in each.attributes.values() if field.least)
-        for form in _forms(each.content):
+        for form in _enough_for(each.content):
             owners.setdefault(tuple(key for key in form + attributes if key not in required), []).append(each)
     if len(owners.get((), ())) == len(concrete) or len(owners) > _MOST_FORMS:
         return []
     alternatives = []
     for form, types in owners.items():
-        alternative: JsonObject = {"required": list(form)}
-        if len(types) < len(concrete):
-            alternative["properties"] = {TYPE: {"enum": [labels[str(each.name)] for each in types]}}
-            alternative["required"] += [] if type_ in types else [TYPE]
-        alternatives.append(alternative)
-    may_be_nil = NIL in schema["properties"] and type_.content.bounds.keys().isdisjoint(required)
-    return [*alternatives, {"required": [NIL]}] if may_be_nil else alternatives
+        kind = _is_kind(type_, types) if len(types) < len(concrete) else {"required": []}
+        alternatives.append(kind | {"required": [*form, *kind["required"]]})
+    return alternatives
 
 
-def _forms(particle: Particle) -> list[Form]:
+def _alternatives_in(rule: Particle) -> list[JsonObject]:
+    """For a choice that has too many combinations with the others to be listed with them."""
+    found = _enough_for(rule)
+    return [{"required": list(keys)} for keys in found] if 1 < len(found) <= _MOST_FORMS else []
+
+
+def _enough_for(particle: Particle) -> list[Enough]:
     """The least that will do. A member with too many forms is left out."""
     if particle.may_be_empty:
         return [()]
     if particle.key:
         return [(particle.key,)]
     if particle.is_choice:
-        return _distinct(form for member in particle.members for form in _forms(member))
-    forms: list[Form] = [()]
+        return _distinct(form for member in particle.members for form in _enough_for(member))
+    forms: list[Enough] = [()]
     for member in particle.members:
-        if len(forms) * len(own := _forms(member)) <= _MOST_FORMS:
+        if len(forms) * len(own := _enough_for(member)) <= _MOST_FORMS:
             forms = _distinct(before + after for before in forms for after in own)
     return forms
 
 
-def _distinct(forms: Iterable[Form]) -> list[Form]:
+def _distinct(forms: Iterable[Enough]) -> list[Enough]:
     return list(dict.fromkeys(tuple(dict.fromkeys(form)) for form in forms))
 
 
