@@ -116,6 +116,9 @@ class Pipeline:
             if respond:
                 await respond(call, result)
             delivered = not result.pending
+            if respond:
+                # Other answers that are ready go out before this one is recorded.
+                await asyncio.sleep(0)
         except Failure as broken_stream:
             assert result is not None
             result.error = broken_stream

@@ -25,12 +25,12 @@ async def _respond(responder: Responder, call: Call, result: Result) -> None:
     if call.route is None or call.text is not None:
         return await send_envelope(responder, call, result)
     legs = call.plan.legs
-    shaper = next((leg.shaper for leg in legs if leg.target.name == result.target), legs[0].shaper)
     settings = legs[0].shaper.settings
     if result.error is None:
         status = result.status if result.pending else settings.status
         body = result.envelope() if settings.envelope else result.data
     else:
+        shaper = next((leg.shaper for leg in legs if leg.target.name == result.target), legs[0].shaper)
         disguise = shaper.disguise(result.error, call.params) or legs[0].shaper.disguise(result.error, call.params)
         status, body = disguise or (result.error.status, None)
         body = result.envelope() if body is None else body

@@ -52,6 +52,8 @@ class Responder:
                 self.keep_alive = False
             if not self.keep_alive or raw.version < HttpVersion11:
                 headers["Connection"] = "keep-alive" if self.keep_alive else "close"
+        # Answers that are ready together are then written together, which costs less.
+        await asyncio.sleep(0)
         transport = raw.transport
         if transport is None or transport.is_closing():
             raise ConnectionResetError("the agent has gone")

@@ -128,11 +128,17 @@ def _check_function(name: str, given: int, keys: tuple[Key, ...]) -> None:
 
 
 def _compiled(node: Any) -> Callable[[Json], Json]:
-    """Picking fields is most of what routes do, so that skips the interpreter, which does everything else."""
+    """Picking and comparing fields is most of what routes do, so that skips the interpreter, which does the rest."""
     children = node["children"]
     if node["type"] == "multi_select_dict":
         picks = [(pair["value"], _compiled(pair["children"][0])) for pair in children]
         return lambda value: None if value is None else {key: pick(value) for key, pick in picks}
+    if node["type"] == "comparator" and node["value"] == "eq" and children[1]["type"] == "literal":
+        pick, wanted = _compiled(children[0]), children[1]["value"]
+        if isinstance(wanted, bool):
+            return lambda value: pick(value) is wanted
+        if isinstance(wanted, str):
+            return lambda value: pick(value) == wanted
     steps = children if node["type"] == "subexpression" else [node]
     if all(step["type"] == "field" for step in steps):
         return partial(_follow, [step["value"] for step in steps])

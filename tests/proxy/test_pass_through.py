@@ -9,6 +9,7 @@ import brotli
 import pytest
 import websockets
 
+from reach_proxy.protocols.http.pool import Connection
 from tests.support.gateways import eventually
 
 BOM = b"\xef\xbb\xbf"
@@ -273,6 +274,21 @@ async def test_a_kept_connection_that_drops_repeats_only_a_read(through, method)
     else:
         assert (reply.status, reply.code, len(api.seen)) == (504, "outcome_unknown", 2)
         assert reply.headers["X-Should-Retry"] == "false"
+
+
+async def test_a_kept_connection_that_drops_before_the_request_is_written_costs_nothing(through, monkeypatch):
+    proxy, api = await through(lambda seen: seen.send(), "retries: 0")
+    await proxy.get("/warm")
+    send_soon = Connection.send_soon
+
+    def drop_first(connection, *message):
+        send_soon(connection, *message)
+        connection.transport.abort()
+        monkeypatch.undo()
+
+    monkeypatch.setattr(Connection, "send_soon", drop_first)
+    assert (await proxy.send("POST", "/once")).status == 200
+    assert [(seen.target, seen.number_on_connection) for seen in api.seen] == [("/warm", 1), ("/once", 1)]
 
 
 async def test_a_websocket_keeps_its_subprotocol_pings_large_messages_and_close_code(gateway):

@@ -15,7 +15,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from reach_proxy.discovery import Endpoint
-from reach_proxy.protocols.http.wire import ResumesOnlyIfPaused, head
+from reach_proxy.protocols.http.wire import ResumesOnlyIfPaused, head, write_message
 
 IDLE_SECONDS = 15
 MAX_IDLE_PER_ENDPOINT = 1024
@@ -26,6 +26,17 @@ class Connection(ResumesOnlyIfPaused, ResponseHandler):
     """Zero until the connection has served a request."""
     expects_body: bool | None = None
     """How the parser is set up; None before the first request."""
+    has_unsent = False
+
+    def send_soon(self, start: bytes, body: bytes) -> None:
+        """At the loop's next turn. Calls that are ready together then write together, which costs less."""
+        self.has_unsent = True
+        self._loop.call_soon(self._send, start, body)
+
+    def _send(self, start: bytes, body: bytes) -> None:
+        if self.transport and not self.transport.is_closing():
+            self.has_unsent = False
+            write_message(self.transport, start, body)
 
 
 class Pool:

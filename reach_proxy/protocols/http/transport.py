@@ -23,7 +23,7 @@ from reach_proxy.mapping.forms import with_query
 from reach_proxy.protocols.base import Context
 from reach_proxy.protocols.http.pool import Connection, Pool
 from reach_proxy.protocols.http.settings import OverHttp
-from reach_proxy.protocols.http.wire import BUFFER_BYTES, PARSER_LIMITS, head, take_over, write_message
+from reach_proxy.protocols.http.wire import BUFFER_BYTES, PARSER_LIMITS, head, take_over
 
 _BROKEN = (ClientError, HttpProcessingError, EofStream, OSError)
 
@@ -110,6 +110,8 @@ class Transport:
             self._release(endpoint, connection, upload, reusable=False)
             if not isinstance(error, _BROKEN):
                 raise
+            if connection.has_unsent and upload is None:
+                attempt.sent = False
             if connection.idle_since and not isinstance(error, HttpProcessingError):
                 attempt.stale_connection = True
                 self.pool.drop_idle(endpoint.key)
@@ -141,9 +143,7 @@ class Transport:
                 headers["Content-Length"] = str(len(request.body))
         elif "Content-Length" not in headers:
             headers["Transfer-Encoding"] = "chunked"
-        if connection.transport is None or connection.transport.is_closing():
-            raise ConnectionResetError
-        write_message(connection.transport, head(f"{request.method} {target} HTTP/1.1", headers), request.body)
+        connection.send_soon(head(f"{request.method} {target} HTTP/1.1", headers), request.body)
         if request.stream is None:
             return None
         return asyncio.create_task(_upload(request.stream, connection, chunked="Content-Length" not in headers))
