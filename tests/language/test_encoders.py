@@ -1,6 +1,7 @@
 """Ranking with an encoder: a real English one, and scripted endpoints."""
 
 import asyncio
+from zlib import crc32
 
 import pytest
 from huggingface_hub import hf_hub_download
@@ -54,6 +55,18 @@ async def test_an_endpoint_serves_as_the_encoder(with_endpoint):
     proxy, endpoint = await with_endpoint(by_topic)
     assert (await proxy.ask("小狗病了")).meta["route"] == "vet"
     assert {(seen.target, seen.json["model"]) for seen in endpoint.seen} == {("/v1/embeddings", "e")}
+
+
+async def test_each_job_that_a_description_lists_counts(asking, target):
+    def by_first_word(seen):
+        firsts = [text.lower().replace("grass", "mow").split()[0] for text in seen.json["input"]]
+        vectors = [[int(crc32(word.encode()) % 64 == axis) for axis in range(64)] for word in firsts]
+        seen.send({"data": [{"index": index, "embedding": each} for index, each in enumerate(vectors)]})
+
+    endpoint = await target(by_first_word)
+    routes = [{"id": "a", "description": "Trim beards"}, {"id": "b", "description": "Trim hedges and mow lawns"}]
+    proxy = await asking(routes, encoder={"address": endpoint.url})
+    assert (await proxy.search("grass"))[0] == "b"
 
 
 async def test_words_still_rank_when_the_endpoint_fails(with_endpoint):

@@ -23,6 +23,10 @@ _BATCH = 10
 _RETRY_SECONDS = 30
 _LATIN_WEIGHTS, _OTHER_WEIGHTS = (0.36, 0.6), (0.54, 0.3)
 """Of words and of meaning. They keep one threshold right, and a Chinese character is itself a unit of meaning."""
+_SHIFT_WITHOUT_EXAMPLES = 0.12
+"""A description alone gives the encoder a vaguer picture than examples do, so this much weight goes over to words."""
+_BETWEEN_CLAUSES = re.compile(r"[.;!?,]\s|\band\b")
+_MOST_CLAUSES = 8
 _NOT_LATIN = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]")
 _PROBES = {
     "The dog is sleeping under the table": "狗在桌子下面睡觉",
@@ -46,6 +50,8 @@ class Meaning:
         self._is_multilingual = False
         self._unrelated = 0.0
         """The cosine that this encoder gives to sentences with nothing in common."""
+        shift = _SHIFT_WITHOUT_EXAMPLES * sum(not card.examples for card in cards) / max(len(cards), 1)
+        self._latin_weights = _LATIN_WEIGHTS[0] + shift, _LATIN_WEIGHTS[1] - shift
         self._vectors: LRUCache[str, Vectors] = LRUCache(1000)
 
     async def blend(self, call: Call, text: str, by_words: list[float]) -> list[float]:
@@ -55,7 +61,7 @@ class Meaning:
         except (NoAnswer, TimeoutError) as reason:
             call.note("encode", f"ranked without the encoder: {str(reason) or 'it was not ready in time'}")
             return by_words
-        words_weight, weight = _OTHER_WEIGHTS if _NOT_LATIN.search(text) else _LATIN_WEIGHTS
+        words_weight, weight = _OTHER_WEIGHTS if _NOT_LATIN.search(text) else self._latin_weights
         by_meaning = np.maximum(cosines - self._unrelated, 0) / (1 - self._unrelated)
         return list(map(float, words_weight * np.array(by_words) + weight * by_meaning))
 
@@ -123,6 +129,10 @@ class Meaning:
 def _passages(card: Card) -> Iterator[tuple[str, float]]:
     yield card.name, 0.6
     yield card.description, 1.2
+    if not card.examples:
+        # A description often lists several jobs, which an encoder blurs when it reads them together.
+        clauses = [each.strip() for each in _BETWEEN_CLAUSES.split(card.description) if each.strip()][:_MOST_CLAUSES]
+        yield from ((clause, 1.2 / len(clauses)) for clause in clauses if len(clauses) > 1)
     if card.about_params:
         yield f"{card.name}: {card.description} {card.about_params}", 1
     yield from ((example, 1) for example in (*card.examples, *card.match.keywords))
