@@ -4,6 +4,8 @@ import os
 import shutil
 import statistics
 
+import msgspec
+
 from benchmarks.harness import comparison, measurement
 from benchmarks.load import Request, drive
 from reach_proxy.values import encode
@@ -102,6 +104,18 @@ _register("1 kB", 1000, 16, with_native=True)
 _register("1 kB, 1 caller", 1000, 1, with_native=False)
 _register("1 kB, 1000 callers", 1000, 1000, with_native=False)
 _register("10 MB", 10**7, 2, with_native=False)
+
+
+@comparison("pass-through, a JSON request of 100 kB", goal=1.25)
+def _(stage):
+    backend, request = stage.backend(order(1000)), Request("POST", "/chat", order(10**5), expect=b"shipped")
+    return [stage.gateway(passing_through(backend), request), stage.peer("bare aiohttp", "bare", request, backend)]
+
+
+@comparison("pass-through, an indented reply of 160 kB", goal=1.25)
+def _(stage):
+    backend, request = stage.backend(msgspec.json.format(order(10**5))), plain_request()
+    return [stage.gateway(passing_through(backend), request), stage.peer("bare aiohttp", "bare", request, backend)]
 
 
 @comparison("5000 routes, by path", goal=1.1)

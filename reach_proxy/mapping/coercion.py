@@ -140,9 +140,12 @@ class Shape:
 
     def _clean_object(self, given: JsonObject, path: str, findings: Findings) -> JsonObject:
         cleaned: JsonObject = {}
-        properties = self.properties or {}
+        properties, children = self.properties or {}, self._children
         prefix = f"{path}." if path else ""
         for key, value in given.items():
+            if key in children and type(value) in children[key]._plain and key not in cleaned:
+                cleaned[key] = value
+                continue
             name = key if key in properties else self.aliases.get(key) or self._by_folded_name.get(fold(key), key)
             shape = self.child(name)
             if shape is None:

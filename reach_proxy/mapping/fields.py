@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import lru_cache
 
 from reach_proxy.values import Json, decode, encode, fold
 
 _LONGEST_NAME, _LONGEST_PATH = 100, 16
+_ATOMS = frozenset({int, Decimal, bool, type(None)})
 _INDEX = re.compile(r"^\$|\[[^\]]*\]")
 
 
@@ -16,7 +18,6 @@ def steps_of(path: str) -> tuple[str, ...]:
     return tuple(fold(step.strip()) for step in re.split(r"[./]", _INDEX.sub("", path)) if step.strip())
 
 
-@lru_cache(maxsize=4096)
 def _steps_in_key(key: str) -> tuple[str, ...]:
     """Queries and forms spell a path in one key: `customer[phone]`, `customer.phone`, `phone[0]`."""
     return tuple(fold(step) for step in re.split(r"[.\[\]]", key) if step and not step.isdigit()) or (key,)
@@ -31,18 +32,26 @@ class Fields:
     def __init__(self, paths: Iterable[str]) -> None:
         patterns = [_pattern(steps) for path in paths for each in path.split(",") if (steps := steps_of(each))]
         self._matches = re.compile(f"(?:{'|'.join(patterns) or '(?!)'})\\Z").search
-        self.includes = lru_cache(maxsize=1024)(self._includes)
+        self._below = lru_cache(maxsize=1024)(self._step)
 
-    def _includes(self, steps: tuple[str, ...]) -> bool:
+    def includes(self, steps: tuple[str, ...]) -> bool:
         return self._matches("".join(f"\0{step}" for step in steps[-_LONGEST_PATH:])) is not None
+
+    def _step(self, above: tuple[str, ...], key: str) -> tuple[str, ...] | None:
+        """The path to a key, or None if that is a match."""
+        steps = (*above[-_LONGEST_PATH:], *_steps_in_key(key))
+        return None if self.includes(steps) else steps
 
     def replace(self, value: Json, change: Callable[[Json], Json], above: tuple[str, ...] = ()) -> Json:
         """A copy with `change` applied to each match, also inside JSON that is held in a string."""
         if isinstance(value, dict):
             copy = {}
             for key, item in value.items():
-                steps = (*above[-_LONGEST_PATH:], *_steps_in_key(key[-_LONGEST_NAME:]))
-                copy[key] = change(item) if self.includes(steps) else self.replace(item, change, steps)
+                steps = self._below(above, key[-_LONGEST_NAME:])
+                if steps is None:
+                    copy[key] = change(item)
+                else:
+                    copy[key] = item if type(item) in _ATOMS else self.replace(item, change, steps)
             return copy
         if isinstance(value, list):
             return [self.replace(item, change, above) for item in value]

@@ -160,7 +160,8 @@ class Mask:
         found: list[str] = []
 
         def hide(item: Json) -> Json:
-            found.extend(_leaves(item))
+            if len(found) <= _MOST_ECHOES:
+                found.extend(_leaves(item))
             return None if item is None else HIDDEN
 
         masked = self._fields.replace(value, hide)

@@ -6,7 +6,7 @@ import codecs
 import re
 from functools import lru_cache
 
-from reach_proxy.values import LARGE, Json, TooDeep, decode, readable
+from reach_proxy.values import LARGE, Json, TooDeep, decode, is_json, readable
 
 _BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "ascii": "utf-8"}
@@ -14,6 +14,7 @@ _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 
 _CONTROLS = bytes(range(32))
 _STRAY = bytes(set(_CONTROLS) - set(b"\t\n\r"))
+_ORDINARY = bytes(set(range(32, 256)) - set(b'"'))
 _CONTROL = re.compile(rb"[\x00-\x1f]")
 _STRING = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*(?:"|\Z))', re.DOTALL)
 
@@ -68,14 +69,12 @@ def read_json(utf8: bytes) -> Json:
 
 
 def has_controls(text: bytes) -> bool:
-    if len(text) < 4096:
-        return len(text.translate(None, _CONTROLS)) < len(text)
-    # Thirty-two searches of a piece that fits the processor's cache take a third of the time of one `translate`.
+    """Thirty-two searches of a piece that fits the processor's cache take a third of the time of one `translate`."""
     return any(any(map(text[at : at + 65536].__contains__, _CONTROLS)) for at in range(0, len(text), 65536))
 
 
 def clean_json(utf8: bytes) -> bytes:
-    if not has_controls(utf8):
+    if is_json(utf8):
         return utf8
     cleaner = JsonCleaner()
     return b"".join(cleaner.feed(utf8[at : at + LARGE]) for at in range(0, len(utf8), LARGE)) + cleaner.finish()
@@ -115,10 +114,13 @@ class JsonCleaner:
         if (len(chunk) - len(chunk.rstrip(b"\\"))) % 2:
             chunk, self._held = chunk[:-1], b"\\"
         opening = b'"' if self._in_string else b""
-        pieces = (opening + chunk).replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')
+        unescaped = chunk.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in chunk else chunk
+        # Two quotes side by side change nothing about which control characters are inside a string.
+        outline = (opening + unescaped.translate(None, _ORDINARY)).replace(b'""', b"")
+        pieces = outline.split(b'"')
         self._in_string = len(pieces) % 2 == 0
-        if not has_controls(b"".join(pieces[1::2])):
-            return chunk.translate(None, _STRAY)
+        if not any(pieces[1::2]):
+            return chunk.translate(None, _STRAY) if outline.translate(None, b'"\t\n\r') else chunk
         parts = _STRING.split(opening + chunk)
         parts[::2] = [part.translate(None, _STRAY) for part in parts[::2]]
         parts[1::2] = [_CONTROL.sub(lambda match: b"\\u%04x" % match[0][0], part) for part in parts[1::2]]

@@ -99,14 +99,19 @@ def params_for_people(call: Call, route: Route, limit: int = MAX_PARAMS_BYTES) -
     """What the call asks for, without masked fields or credentials."""
     params = call.params
     if call.request and call.plan.forwards:
-        params = _request_for_people(call, route)
+        params = _request_for_people(call, route, limit)
     if (size := len(encode(params))) > limit:
-        small = {name: value for name, value in list(params.items())[:50] if len(encode([name, value])) <= limit // 50}
+        small = {name: value for name, value in list(params.items())[:50] if _fits(name, value, limit // 50)}
         params = {**small, "_omitted": f"the rest of {size} bytes"}
     return without_credentials(route.mask.apply(params) if route.mask else params)
 
 
-def _request_for_people(call: Call, route: Route) -> JsonObject:
+def _fits(name: str, value: Json, room: int) -> bool:
+    is_long = isinstance(value, (str, list, dict)) and len(value) > room
+    return not is_long and len(encode([name, value])) <= room
+
+
+def _request_for_people(call: Call, route: Route, limit: int) -> JsonObject:
     request = call.request
     assert request is not None
     is_sensitive = call.path_params and (route.mask or any(map(is_credential, call.path_params)))
@@ -117,6 +122,7 @@ def _request_for_people(call: Call, route: Route) -> JsonObject:
     if request.query:
         shown["query"] = read_form(readable(request.query), errors="replace")
     if request.body:
-        body = _body_of(call)
+        # Parsing a body that cannot be shown would cost several times as much as relaying it.
+        body = _body_of(call) if len(request.body) <= 2 * limit else request.body
         shown["body"] = f"{len(body)} bytes" if isinstance(body, bytes) else body
     return shown

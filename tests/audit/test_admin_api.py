@@ -29,6 +29,18 @@ async def test_a_call_is_listed_as_soon_as_it_is_answered(shop):
     assert [secret for secret in (b"555-01", b"hunter22") if secret in on_disk] == []
 
 
+async def test_a_large_call_is_recorded_by_its_small_parts(shop):
+    shop = await shop("routes: [{id: chat, target: orders, match: {path: /chat}}]")
+    await shop.tool("delete_order", {"id": 7, "rows": list(range(2000))})
+    await shop.send("POST", "/chat", b'{"password": "hunter22"}')
+    await shop.send("POST", "/chat", b'{"password": "%s"}' % (b"x" * 9984))
+    assert [call["params"] for call in await shop.calls()] == [
+        {"_request": "POST /chat", "body": "10000 bytes"},
+        {"_request": "POST /chat", "body": {"password": "***"}},
+        {"id": 7, "_omitted": "the rest of 8907 bytes"},
+    ]
+
+
 async def test_refusals_are_recorded_and_filters_pages_and_sums_agree(shop):
     shop = await shop()
     for _ in range(3):

@@ -26,6 +26,12 @@ def test_cleaning_loses_nothing_wherever_the_chunks_are_cut(value, size):
 
 
 @given(documents)
+def test_a_whole_reply_is_cleaned_when_only_its_strings_hold_control_characters(value):
+    dirty = sloppy(value).replace("{\0", "{").replace(":\x1a", ":").encode()
+    assert json.loads(clean_json(dirty)) == json.loads(dirty, strict=False)
+
+
+@given(documents)
 def test_clean_json_keeps_its_bytes(value):
     text = json.dumps(value, indent="\t", ensure_ascii=False).encode()
     assert clean_json(text) == text

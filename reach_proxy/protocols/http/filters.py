@@ -114,7 +114,7 @@ class ReplyFilter:
             chunks = [chunk async for chunk in stream]
             reply.close()
             is_plain = length > LARGE and not is_compressed(encoding) and chunks[0][:1] in (b"{", b"[")
-            if is_plain and not any(map(has_controls, chunks)):
+            if is_plain and not any(map(has_controls, [*chunks[:-1], chunks[-1].rstrip(b"\r\n")])):
                 # Joining them would cost more than all the rest of relaying them.
                 reply.stream = chain(chunks, stream)
                 return False
