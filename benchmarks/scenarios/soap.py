@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from decimal import Decimal
 
 import aiohttp
 
@@ -14,14 +15,15 @@ COLUMNS = fields(
 )
 ROW_TYPE = f'<xs:complexType name="Row"><xs:sequence>{COLUMNS}</xs:sequence></xs:complexType>'
 ROWS = '<xs:element name="row" type="t:Row" maxOccurs="unbounded"/>'
+QUERY = fields(query="xs:string")
 ROW = (
     "<row><id>1234567</id><name>A customer</name><city>Hangzhou</city><total>199.90</total><paid>true</paid>"
     "<at>2026-01-31T09:30:00+08:00</at></row>"
 )
 
 
-def described(operations):
-    elements = "".join(element(fields(query="xs:string"), name) + element(ROWS, f"{name}Rows") for name in operations)
+def described(operations, sent=QUERY):
+    elements = "".join(element(sent, name) + element(ROWS, f"{name}Rows") for name in operations)
     return wsdl(ROW_TYPE + elements, 'element="t:{name}"', 'element="t:{name}Rows"', operations)
 
 
@@ -33,15 +35,30 @@ def target(address):
     return {"wsdl": "s.wsdl", "address": address, "expose": "*", "reads": "*"}
 
 
-@comparison("a SOAP reply of 100 rows", goal=1 / 6)
-def _(stage):
-    address, description = backend(stage, 100), described(["List"])
-    request = Request("POST", "/_reach/tools/s_List", {"query": "all"}, expect=b"Hangzhou")
+def beside_zeep(stage, description, params, rows_back):
+    address = backend(stage, rows_back)
+    request = Request("POST", "/_reach/tools/s_List", params, expect=b"Hangzhou")
     (file := stage.folder() / "s.wsdl").write_text(description)
     return [
         stage.gateway({"targets": {"s": target(address)}}, request, {"s.wsdl": description}),
         stage.peer("aiohttp and zeep", "zeep_bridge", request, file, address),
     ]
+
+
+@comparison("a SOAP reply of 100 rows", goal=1 / 6)
+def _(stage):
+    return beside_zeep(stage, described(["List"]), {"query": "all"}, 100)
+
+
+@comparison("a SOAP reply of 1 row", goal=1 / 6)
+def _(stage):
+    return beside_zeep(stage, described(["List"]), {"query": "all"}, 1)
+
+
+@comparison("a SOAP request of 100 rows", goal=1 / 6)
+def _(stage):
+    row = {"id": 1234567, "name": "A customer", "city": "Hangzhou", "total": Decimal("199.90"), "paid": True}
+    return beside_zeep(stage, described(["List"], ROWS), {"row": [row | {"at": "2026-01-31T09:30:00+08:00"}] * 100}, 1)
 
 
 @measurement("SOAP replies up to 50 MB")

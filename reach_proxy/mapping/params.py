@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from reach_proxy.call import Failure
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.tree import suggest
-from reach_proxy.mapping.coercion import Findings, Shapes
+from reach_proxy.mapping.coercion import Findings, Shape, Shapes
 from reach_proxy.mapping.faults import fault_of, narrowed
 from reach_proxy.values import JsonObject, shorten
 
@@ -38,7 +38,7 @@ class ParamSchema:
         self._written = written
         self._shapes = Shapes(schema, fill_defaults=written)
         if aliases:
-            self._shapes.of(schema).aliases = aliases
+            self._shape.aliases = aliases
         self.unusable_defaults: list[JsonObject] = []
         """The faults of defaults that their own schema refuses, which are therefore not filled."""
         if written:
@@ -56,11 +56,15 @@ class ParamSchema:
 
     def _drop_unusable_defaults(self) -> None:
         """Tool schemas often have one, such as null for a string, and mean by it that the param may be left out."""
-        filled = self._shapes.of(self.schema).clean({}, "", Findings())
+        filled = self._shape.clean({}, "", Findings())
         for error in self._validator.iter_errors(filled):
             if error.instance_path:
                 self.unusable_defaults.append(fault_of(error, self._shapes))
-                self._shapes.of(self.schema).forget_default(str(error.instance_path[0]))
+                self._shape.forget_default(str(error.instance_path[0]))
+
+    @cached_property
+    def _shape(self) -> Shape:
+        return self._shapes.of(self.schema)
 
     @cached_property
     def _validator(self) -> Any:
@@ -71,12 +75,14 @@ class ParamSchema:
     @property
     def names(self) -> list[str] | None:
         """The declared params, or None if any name will do."""
-        shape = self._shapes.of(self.schema)
+        shape = self._shape
         return None if shape.properties is None or shape.child("\0") else list(shape.properties)
 
     def clean(self, params: JsonObject, *, reject_unknown: bool) -> Cleaned:
         findings = Findings()
-        cleaned = self._shapes.of(self.schema).clean(params, "", findings)
+        cleaned = self._shape.clean(params, "", findings)
+        if not (findings.unknown or findings.clashes) and self._validator.is_valid(cleaned):
+            return Cleaned(cleaned, [], [])
         clash = "is given twice, with different values"
         faults: list[JsonObject] = [{"field": name, "problem": clash} for name in findings.clashes]
         if reject_unknown:

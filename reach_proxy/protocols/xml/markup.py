@@ -94,7 +94,7 @@ class Markup:
         return f' {self.name(tag)}="{escape(text, _IN_ATTRIBUTE)}"'
 
     def wrap(self, tag: str, content: str, attributes: str = "") -> str:
-        name = self.name(tag)
+        name = self._names.get(tag) or self.name(tag)
         return f"<{name}{attributes}>{content}</{name}>" if content else f"<{name}{attributes}/>"
 
     def each(self, items: Iterable[Json], write: Callable[[Json], str]) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING
 
 from reach_proxy.mapping.params import Cleaned, ParamSchema
@@ -155,8 +156,16 @@ class Writer(Markup):
             if type_.text:
                 return escape(self.text(type_.text, value.get(VALUE, [] if type_.text.item else "")))
             for field in type_.elements.values():
-                if (key := field.key) in value:
-                    written[key] = self.items(field, value[key])
+                if (key := field.key) not in value:
+                    continue
+                given, kind = value[key], field.type
+                if field.most > 1:
+                    written[key] = self.each(given, partial(self.element, field.tag, kind))
+                elif type(kind) is Simple and given is not None and not self.encoding:
+                    # Most of a large request is leaves, so they skip what `element` has to ask.
+                    written[key] = [self.wrap(field.tag, escape(self.text(kind, given)))]
+                else:
+                    written[key] = [self.element(field.tag, kind, given)]
             if type_.wildcard is not None and value.get(key := ANY):
                 written[ANY] = wildcards.write_elements(self, value[ANY], type_.wildcard)
         except Unfit as unfit:
@@ -166,11 +175,6 @@ class Writer(Markup):
             return "".join(elements)
         is_text = VALUE in value and all(field.key != VALUE for field in type_.fields)
         return weave(elements, value.get(TEXT) or ([value[VALUE]] if is_text else []))
-
-    def items(self, field: Field, given: Json) -> list[str]:
-        if field.most == 1:
-            return [self.element(field.tag, field.type, given)]
-        return self.each(given, lambda item: self.element(field.tag, field.type, item))
 
 
 def _faults_of_nil(type_: Complex, cleaned: Cleaned) -> list[JsonObject]:
