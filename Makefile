@@ -24,7 +24,7 @@ bench: .venv/installed-bench
 soak: .venv/installed-dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
-fuzz: .venv/installed-fuzz
+fuzz: .venv/installed-fuzz .venv/schemathesis/bin/schemathesis
 	$(BIN)/python -m fuzz $(ARGS)
 
 reference: .venv/installed-dev
@@ -40,3 +40,8 @@ $(BIN)/python:
 .venv/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@
+
+# It needs an older jsonschema-rs than the gateway does, so it has an environment of its own.
+.venv/schemathesis/bin/schemathesis: | $(BIN)/python
+	$(PYTHON) -m venv .venv/schemathesis
+	.venv/schemathesis/bin/pip install --quiet --disable-pip-version-check schemathesis

@@ -36,7 +36,7 @@ async def run_schemathesis():
     with tempfile.TemporaryDirectory() as name:
         folder, environment = Path(name), {"FUZZ_TARGET": target.url, "FUZZ_TCP": "127.0.0.1:9"}
         gateway = await GatewayProcess.start(folder, folder, "--config", ROOT / "fuzz/reach.yaml", env=environment)
-        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{gateway.url}/_reach/openapi.json"]
+        command = [Path(sys.prefix, "schemathesis/bin/schemathesis"), "run", f"{gateway.url}/_reach/openapi.json"]
         checks = ["--checks", "content_type_conformance,response_schema_conformance,status_code_conformance"]
         try:
             ran = await asyncio.to_thread(subprocess.run, [*command, *checks, "--url", gateway.url], cwd=folder)
