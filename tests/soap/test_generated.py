@@ -92,3 +92,16 @@ async def test_a_nil_keeps_its_derived_type(service):
     proxy, _ = await service(wsdl(TYPES + element('<xs:element name="pet" type="t:Pet" nillable="true"/>')), echo)
     value = {"pet": {"_type": "Dog", "_nil": True}}
     assert (await proxy.tool("s_op", value)).data == value
+
+
+async def test_a_nil_root_needs_none_of_its_choices(service):
+    proxy, _ = await service(wsdl(element(CHOICE).replace('name="r"', 'name="r" nillable="true"')), echo)
+    assert (await proxy.tool("s_op", {"_nil": True})).data == {"_nil": True}
+    assert (await proxy.tool("s_op", {})).code == "invalid_params"
+
+
+async def test_a_type_with_no_room_may_still_be_nil_with_attributes(service):
+    filler = fields(**{f"f{n}": "xs:int" for n in range(800)}).replace("/>", ' minOccurs="0"/>')
+    proxy, _ = await service(wsdl(element(filler + CASES["nil with attributes"])), echo)
+    value = {"c": {"why": "unknown", "_nil": True}}
+    assert (await proxy.tool("s_op", value)).data == value

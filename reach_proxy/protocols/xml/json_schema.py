@@ -64,9 +64,7 @@ def schema_of(root: Field, schemas: Schemas) -> JsonObject:
     if isinstance(root.type, Complex):
         if root.nillable and root.type.attributes:
             builder.nillable.add(root.type)
-        schema = at_root(builder.object(root.type))
-        if root.nillable and "required" not in schema:
-            schema["properties"][NIL] = _EXTRAS[NIL]
+        schema = at_root(builder.object(root.type, is_nillable_root=root.nillable))
     elif isinstance(root.type, Open):
         schema = {"type": "object", "properties": {}, "additionalProperties": True, **root.type.schema}
     else:
@@ -130,7 +128,7 @@ class _Builder:
                     return [type_]
         return variants
 
-    def object(self, type_: Complex) -> JsonObject:
+    def object(self, type_: Complex, *, is_nillable_root: bool = False) -> JsonObject:
         variants = self._variants.get(type_, [type_])
         forms = self._forms(variants)
         properties = self._properties(variants, forms)
@@ -145,6 +143,8 @@ class _Builder:
             if len(variants) == 1:
                 schema["additionalProperties"] = True
                 notes.append(f"Each {TYPE} has further fields of its own.")
+        if is_nillable_root and not required:
+            properties[NIL] = _EXTRAS[NIL]
         if description := " ".join(filter(None, notes)):
             schema["description"] = description
         schema |= {"properties": properties, "required": required} if required else {"properties": properties}
@@ -221,7 +221,7 @@ class _Builder:
                 schema = {"type": "array", "items": schema}
             return schema
         if isinstance(type_, Complex) and type_ not in self._variants:
-            return _outline(type_) if self._schemas else {"type": "object"}
+            return self._outline(type_) if self._schemas else {"type": "object"}
         if isinstance(type_, Open) or self._uses[type_] <= 1 or self._size(type_) <= _SMALL:
             return self._inline(type_)
         if type_ not in self._names:
@@ -229,6 +229,15 @@ class _Builder:
             self.definitions[name] = {}
             self.definitions[name] = self._inline(type_)
         return {"$ref": f"#/$defs/{self._names[type_]}"}
+
+    def _outline(self, type_: Complex) -> JsonObject:
+        """Of a type for which there is no room: open, with just the simple fields that it cannot do without."""
+        schema = {"type": "object", "description": f"A {local_name(type_.name or 'structure')}; too large to list."}
+        required = set(filter(_PORTABLE_KEY.fullmatch, self._required(type_)))
+        needed = [each for each in type_.fields if each.key in required and each.most == 1][:_SMALL]
+        simple = {each.key: self.field(each) for each in needed if isinstance(each.type, Simple)}
+        listed = {"properties": simple, "required": list(simple), "additionalProperties": True}
+        return schema | listed if simple else schema
 
     def _inline(self, type_: Simple | Complex | Open) -> JsonObject:
         return self.object(type_) if isinstance(type_, Complex) else type_.schema
@@ -244,14 +253,6 @@ class _Builder:
             inner = [_innermost(field.type) for each in self._variants[type_] for field in each.fields]
             self._sizes[type_] = len(inner) if len(inner) > _SMALL else len(inner) + sum(map(self._size, inner))
         return self._sizes[type_]
-
-
-def _outline(type_: Complex) -> JsonObject:
-    """Of a type for which there is no room: open, with just the simple fields that it cannot do without."""
-    schema = {"type": "object", "description": f"A {local_name(type_.name or 'structure')}; too large to list."}
-    needed = [each for each in type_.fields if each.least and each.most == 1 and _PORTABLE_KEY.fullmatch(each.key)]
-    simple = {each.key: _Builder(None).field(each) for each in needed[:_SMALL] if isinstance(each.type, Simple)}
-    return schema | {"properties": simple, "required": list(simple), "additionalProperties": True} if simple else schema
 
 
 def _may_be_empty(type_: Simple) -> bool:
