@@ -15,11 +15,10 @@ from reach_proxy.faces.envelope import call_from, require_method, send_envelope
 from reach_proxy.faces.responder import JSON_TYPE, Responder
 from reach_proxy.gateway import Pipeline
 from reach_proxy.mapping.inbound import parse_object, read_body
+from reach_proxy.mapping.params import with_plain_root
 from reach_proxy.values import LARGE, Json, JsonObject, encode
 
 TOOLS_PATH = "/_reach/tools/"
-
-_COMBINATORS = ("allOf", "anyOf", "oneOf", "not", "enum")
 
 
 async def serve(pipeline: Pipeline, request: HttpRequest, responder: Responder) -> None:
@@ -74,21 +73,14 @@ def encoded(value: Json) -> Raw:
 
 
 def _for_openai(tool: JsonObject) -> JsonObject:
-    function = {"name": tool["name"], "description": tool["description"], "parameters": _plain_root(tool)}
+    schema = with_plain_root(tool["inputSchema"])
+    function = {"name": tool["name"], "description": tool["description"], "parameters": schema}
     return {"type": "function", "function": function}
 
 
 def _for_anthropic(tool: JsonObject) -> JsonObject:
-    return {"name": tool["name"], "description": tool["description"], "input_schema": _plain_root(tool)}
-
-
-def _plain_root(tool: JsonObject) -> JsonObject:
-    """Vendors refuse a whole request over a combinator at the top of one schema. One level down it means the same."""
-    schema: JsonObject = tool["inputSchema"]
-    if schema.keys().isdisjoint(_COMBINATORS):
-        return schema
-    rules = {key: schema[key] for key in (*_COMBINATORS, "if", "then", "else") if key in schema}
-    return {key: value for key, value in schema.items() if key not in rules} | {"if": {"type": "object"}, "then": rules}
+    schema = with_plain_root(tool["inputSchema"])
+    return {"name": tool["name"], "description": tool["description"], "input_schema": schema}
 
 
 _FORMATS: dict[str, Callable[[JsonObject], JsonObject]] = {

@@ -18,6 +18,7 @@ def steps_of(path: str) -> tuple[str, ...]:
     return tuple(fold(step.strip()) for step in re.split(r"[./]", _INDEX.sub("", path)) if step.strip())
 
 
+@lru_cache(maxsize=4096)
 def _steps_in_key(key: str) -> tuple[str, ...]:
     """Queries and forms spell a path in one key: `customer[phone]`, `customer.phone`, `phone[0]`."""
     return tuple(fold(step) for step in re.split(r"[.\[\]]", key) if step and not step.isdigit()) or (key,)

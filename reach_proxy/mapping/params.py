@@ -17,6 +17,8 @@ from reach_proxy.values import JsonObject, shorten
 
 MAX_FAULTS = 100
 
+_COMBINATORS = ("allOf", "anyOf", "oneOf", "not", "enum")
+
 
 @dataclass(slots=True)
 class Cleaned:
@@ -81,7 +83,8 @@ class ParamSchema:
     def clean(self, params: JsonObject, *, reject_unknown: bool) -> Cleaned:
         findings = Findings()
         cleaned = self._shape.clean(params, "", findings)
-        if not (findings.unknown or findings.clashes) and self._validator.is_valid(cleaned):
+        is_valid = self._validator.is_valid(cleaned)
+        if is_valid and not (findings.unknown or findings.clashes):
             return Cleaned(cleaned, [], [])
         clash = "is given twice, with different values"
         faults: list[JsonObject] = [{"field": name, "problem": clash} for name in findings.clashes]
@@ -90,7 +93,7 @@ class ParamSchema:
                 known = list(shape.properties or ())
                 problem = f"is not a param of this tool{suggest(path.rpartition('.')[2][:100], known).rstrip('?')}"
                 faults.append({"field": shorten(path, 200), "problem": problem, "allowed": known[:100]})
-        if not self._validator.is_valid(cleaned):
+        if not is_valid:
             errors = islice(narrowed(self._validator.iter_errors(cleaned)), MAX_FAULTS)
             faults += (fault_of(error, self._shapes) for error in errors)
         if reject_unknown or not findings.unknown:
@@ -109,3 +112,11 @@ def object_schema(schema: JsonObject, also: tuple[str, ...] = ()) -> JsonObject:
         missing = {name: {"type": "string"} for name in also if name not in schema["properties"]}
         schema["properties"] = {**schema["properties"], **missing}
     return schema
+
+
+def with_plain_root(schema: JsonObject) -> JsonObject:
+    """Vendors refuse a whole request over a combinator at the top of one schema. One level down it means the same."""
+    if schema.keys().isdisjoint(_COMBINATORS):
+        return schema
+    rules = {key: schema[key] for key in (*_COMBINATORS, "if", "then", "else") if key in schema}
+    return {key: value for key, value in schema.items() if key not in rules} | {"if": {"type": "object"}, "then": rules}

@@ -173,14 +173,13 @@ class Wsdl:
         if request is None:
             raise Mistake("it has no input, so only the service can start it")
         is_rpc = (_attribute(bound, "{*}operation", "style") or port.style) == "rpc"
-        tags = [abstract.get("name", "")] if is_rpc else []
+        if is_rpc:
+            _check_name(abstract.get("name", ""))
         for part in request.parts:
-            element = resolve(part.get("element", ""), part) if part.get("element") else None
-            if element is not None and self.index.find("element", element) is None:
-                raise Mistake(f"the element {element} is not defined")
-            tags.append(local_name(element or part.get("name", "").strip()))
-        if unfit := [tag for tag in tags if not is_name(tag)]:
-            raise Mistake(f"it needs an element named {unfit[0]!r}, which XML does not allow")
+            if not part.get("element"):
+                _check_name(part.get("name", "").strip())
+            elif self.index.find("element", name := resolve(part.get("element", ""), part)) is None:
+                raise Mistake(f"the element {name} is not defined")
         action = _attribute(bound, "{*}operation", "soapAction")
         return BoundOperation(
             name=abstract.get("name", ""),
@@ -223,6 +222,11 @@ class Wsdl:
             parts = [part for part in parts if part.get("name") not in attached]
         namespace = body.get("namespace", abstract.getroottree().getroot().get("targetNamespace", ""))
         return Side(parts, headers, namespace, body.get("use") == "encoded")
+
+
+def _check_name(name: str) -> None:
+    if not is_name(name):
+        raise Mistake(f"it needs an element named {name!r}, which XML does not allow")
 
 
 def _parts(message: Element | None) -> list[Element]:

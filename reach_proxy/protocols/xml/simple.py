@@ -134,10 +134,6 @@ def spell(type_: Simple, value: Json) -> str:
     """Raises `ValueError` with words that follow the field's name."""
     if type(value) is str and (type_.spelling is None or type_.spelling.fullmatch(value)):
         return value
-    if type(value) is int and type_.spelling is None:
-        return str(value)
-    if type(value) is bool and type_.spelling is None:
-        return "true" if value else "false"
     if isinstance(value, list):
         words = [spell(type_.item or type_, item) for item in value]
         if any(len(word.split()) != 1 for word in words):

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import combinations, product
 
+from reach_proxy.mapping.params import with_plain_root
 from reach_proxy.protocols.xml.content import Particle
 from reach_proxy.protocols.xml.model import NIL, TYPE, Complex
 from reach_proxy.values import JsonObject
@@ -25,31 +26,37 @@ Enough = tuple[str, ...]
 def ties_of(type_: Complex, variants: list[Complex], forms: Forms, schema: JsonObject) -> JsonObject:
     """`schema` has the properties of all the `variants`, and the keys that every one of them requires."""
     required = schema.get("required", ())
-    alternatives = _alternatives(type_, variants, required)
-    named = {key for each in alternatives for key in each["required"]}
-    groups = [alternatives, *(_alternatives_in(rule) for rule in type_.content.rules if named.isdisjoint(rule.bounds))]
-    if NIL in schema["properties"] and type_.content.bounds.keys().isdisjoint(required):
-        groups = [[*group, {"required": [NIL]}] for group in groups if group]
-    first, *others = [group for group in groups if group] or [[]]
-    is_one_choice = not type_.derived and _is_one_choice(type_, schema["properties"].keys() - required)
-    ties = {
-        "anyOf": first,
+    choices = _choices(type_, variants, schema)
+    ties: JsonObject = {
+        "anyOf": choices[0] if choices else None,
         "dependentRequired": _partners(type_.content, required),
-        "maxProperties": is_one_choice and len(required) + 1,
-        "dependentSchemas": not is_one_choice and _rivals(variants),
-        "allOf": [*({"anyOf": group} for group in others), *_rules_by_kind(type_, variants, forms)],
+        "allOf": [{"anyOf": each} for each in choices[1:]],
     }
+    if not type_.derived and _is_one_choice(type_, schema["properties"].keys() - required):
+        ties["maxProperties"] = len(required) + 1
+    else:
+        ties["dependentSchemas"] = _rivals(variants)
+    if len(variants) > 1:
+        concrete = frozenset(each for each in variants if not each.abstract)
+        ties["allOf"] += [*_keys_by_kind(type_, concrete, forms), *_forms_by_kind(type_, concrete, forms)]
     return {keyword: value for keyword, value in ties.items() if value}
 
 
 def at_root(schema: JsonObject) -> JsonObject:
-    """Vendors refuse `anyOf` and `allOf` at the root, and take them one level down."""
-    rules = {key: schema.pop(key) for key in ("anyOf", "allOf") if key in schema}
+    """The choices go one level down, so `minProperties` says what it can of them to a reader that stops here."""
     required = schema.get("required", ())
-    least = min((len({*required, *form["required"]}) for form in rules.get("anyOf", ())), default=0)
-    if least > len(required):
-        schema["minProperties"] = least
-    return schema | {"if": {"type": "object"}, "then": rules} if rules else schema
+    least = min((len({*required, *form["required"]}) for form in schema.get("anyOf", ())), default=0)
+    return with_plain_root(schema | {"minProperties": least} if least > len(required) else schema)
+
+
+def _choices(type_: Complex, variants: list[Complex], schema: JsonObject) -> list[list[JsonObject]]:
+    """Lists of alternatives, of each of which one must hold."""
+    required = schema.get("required", ())
+    combined = _alternatives(type_, variants, required)
+    named = {key for each in combined for key in each["required"]}
+    left_out = (_alternatives_in(rule) for rule in type_.content.rules if named.isdisjoint(rule.bounds))
+    may_be_nil = NIL in schema["properties"] and type_.content.bounds.keys().isdisjoint(required)
+    return [[*each, {"required": [NIL]}] if may_be_nil else each for each in (combined, *left_out) if each]
 
 
 def _is_kind(type_: Complex, kinds: Collection[Complex]) -> JsonObject:
@@ -59,20 +66,25 @@ def _is_kind(type_: Complex, kinds: Collection[Complex]) -> JsonObject:
     return {"required": [] if type_ in kinds else [TYPE], "properties": {TYPE: {"enum": labels}}}
 
 
-def _rules_by_kind(type_: Complex, variants: list[Complex], forms: Forms) -> Iterator[JsonObject]:
-    """Keeps each key to the derived types that have it, and to the schema that it has in each."""
-    concrete = {each for each in variants if not each.abstract}
-    own_keys: dict[frozenset[Complex], list[str]] = {}
-    own_forms: dict[frozenset[Complex], JsonObject] = {}
-    for key, known in forms.items() if len(variants) > 1 else ():
+def _keys_by_kind(type_: Complex, concrete: frozenset[Complex], forms: Forms) -> Iterator[JsonObject]:
+    """Keeps each key to the derived types that have it."""
+    keys_of: dict[frozenset[Complex], list[str]] = {}
+    for key, known in forms.items():
         if (owners := concrete & {each for _, kinds in known for each in kinds}) != concrete:
-            own_keys.setdefault(frozenset(owners), []).append(key)
-        for schema, kinds in known if any(other != known[0][0] for other, _ in known) else ():
-            own_forms.setdefault(frozenset(concrete.intersection(kinds)), {})[key] = schema
-    for some, keys in own_keys.items():
-        yield {"if": bool(some) and _is_kind(type_, some), "else": {"propertyNames": {"not": {"enum": keys}}}}
-    for some, properties in own_forms.items():
-        yield {"if": bool(some) and _is_kind(type_, some), "then": {"properties": properties}}
+            keys_of.setdefault(owners, []).append(key)
+    for owners, keys in keys_of.items():
+        yield {"if": bool(owners) and _is_kind(type_, owners), "else": {"propertyNames": {"not": {"enum": keys}}}}
+
+
+def _forms_by_kind(type_: Complex, concrete: frozenset[Complex], forms: Forms) -> Iterator[JsonObject]:
+    """Keeps a key whose schema differs among the derived types to the one that it has in each."""
+    properties_of: dict[frozenset[Complex], JsonObject] = {}
+    for key, known in forms.items():
+        if any(schema != known[0][0] for schema, _ in known):
+            for schema, kinds in known:
+                properties_of.setdefault(concrete.intersection(kinds), {})[key] = schema
+    for owners, properties in properties_of.items():
+        yield {"if": bool(owners) and _is_kind(type_, owners), "then": {"properties": properties}}
 
 
 def _rivals(variants: list[Complex]) -> JsonObject:
