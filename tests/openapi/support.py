@@ -4,6 +4,10 @@ from email import message_from_bytes, policy
 
 import jsonschema_rs
 
+from reach_proxy.compile import compile_table
+from reach_proxy.config.loader import load
+from tests.support.gateways import write_config
+
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 
 
@@ -27,6 +31,11 @@ def document(path="/things", method="post", schemas=None, version="3.0.3", **ope
     """With one operation, whose tool is `t_op`."""
     paths = {path: {method: {"operationId": "op", **operation}}}
     return {"openapi": version, "paths": paths, "components": {"schemas": schemas or {}}}
+
+
+def compiled(folder, written, routes=(), **keys):
+    config = {"targets": {"t": {"openapi": "api.yaml", "expose": ["*"], **keys}}, "routes": list(routes)}
+    return compile_table(load(write_config(folder, config, {"api.yaml": written})), {"state_dir": folder})
 
 
 def parts_of(seen):

@@ -10,15 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reach_proxy.call import Call, Failure
-from reach_proxy.compile import compile_table
-from reach_proxy.config.loader import load
 from reach_proxy.config.problems import ConfigError
 from reach_proxy.config.sources import kind_of
 from reach_proxy.protocols import Ticket
 from reach_proxy.protocols.openapi.api import default_server
 from reach_proxy.protocols.openapi.document import Document
 from reach_proxy.values import encode
-from tests.openapi.support import NUMBER, TEXT, body, document, param, record, ref
+from tests.openapi.support import NUMBER, TEXT, body, compiled, document, param, record, ref
 from tests.support.gateways import write_config
 
 BY_HAND = """\
@@ -34,11 +32,6 @@ paths:
       responses:
         204: {description: Nothing}
 """
-
-
-def compiled(folder, written, routes=(), **keys):
-    config = {"targets": {"t": {"openapi": "api.yaml", "expose": ["*"], **keys}}, "routes": list(routes)}
-    return compile_table(load(write_config(folder, config, {"api.yaml": written})), {"state_dir": folder})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,25 +1,12 @@
 """Documents that are read from a URL."""
 
-import asyncio
 import gzip
 
 import pytest
 
-from reach_proxy.config.files import Files
 from reach_proxy.config.problems import Mistake
-from reach_proxy.config.settings import Limits
-from reach_proxy.protocols import Context, documents
-from reach_proxy.protocols.documents import Fetcher, locate
-from reach_proxy.protocols.http.settings import OverHttp
-
-
-@pytest.fixture
-def fetch(tmp_path):
-    async def read(*locations, **settings):
-        fetcher = Fetcher(OverHttp.model_validate(settings), Context(Files(), tmp_path / "state", Limits()))
-        return [await asyncio.to_thread(fetcher.read, each) for each in locations], fetcher.warnings
-
-    return read
+from reach_proxy.protocols import documents
+from reach_proxy.protocols.documents import locate
 
 
 async def test_credentials_go_only_to_the_documents_own_origin(target, fetch):
