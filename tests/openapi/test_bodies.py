@@ -64,6 +64,8 @@ async def test_a_free_form_body_takes_the_other_params(api, schema):
         ({"oneOf": [TEXT, record(a=TEXT)]}, "application/json", {"a": "1"}, "application/json", b'{"a":"1"}'),
         (TEXT, "text/csv", "é,1", "text/csv; charset=utf-8", "é,1".encode()),
         (FILE, "image/png", "AP8=", "image/png", b"\0\xff"),
+        (record("file", file=FILE), "application/octet-stream", "AP8=", "application/octet-stream", b"\0\xff"),
+        (record(a=TEXT), "application/x-ndjson", {"a": "1"}, "application/x-ndjson", b'{"a":"1"}'),
         (None, "application/octet-stream", "AP_-", "application/octet-stream", b"\0\xff\xfe"),
     ],
 )
@@ -208,3 +210,22 @@ async def test_swagger_parts_that_are_declared_as_a_body(api, file):
 async def test_a_form_takes_fields_whatever_else_its_schema_says(api, schema):
     served = await api(document(requestBody=body(schema, FORM), schemas={"Itself": {"anyOf": [ref("Itself")]}}))
     assert (await served.sent({"a": 1})).body == b"a=1"
+
+
+@pytest.mark.parametrize("media_type", [FORM, "multipart/form-data"])
+async def test_a_forms_required_list_cannot_be_empty_unless_it_goes_as_json(api, media_type):
+    fields = record("ids", "whole", ids={"items": NUMBER}, whole={"items": NUMBER})
+    encoding = {"whole": {"contentType": "application/json"}}
+    served = await api(document(requestBody=body(fields, media_type, encoding=encoding)))
+    assert await served.refused({"ids": [], "whole": []}) == ["ids"]
+    assert b"whole" in (await served.sent({"ids": [1], "whole": []})).body
+
+
+async def test_bounds_that_are_written_beside_a_swagger_bodys_schema(api):
+    fields = [
+        {"name": "name", "in": "body", "schema": TEXT, "minLength": 3},
+        {"name": "state", "in": "body", "schema": NUMBER, "enum": [0, 1]},
+    ]
+    served = await api(document(parameters=fields, version=None) | {"swagger": "2.0"})
+    assert await served.refused({"name": "ab", "state": 2}) == ["name", "state"]
+    assert (await served.sent({"name": "abc", "state": 1})).json == {"name": "abc", "state": 1}

@@ -21,6 +21,8 @@ SCHEMAS = {
 }
 IN_QUERY = [
     param("q", required=True),
+    param("code", schema=TEXT | {"pattern": r"^(SO|PO)-\d{4}/[^a-z]+$"}),
+    param("needed", schema={"type": "array", "items": NUMBER}, required=True),
     param("each", schema=NUMBERS),
     param("joined", schema=NUMBERS, explode=False),
     param("piped", schema=NUMBERS, style="pipeDelimited", explode=False),
@@ -42,11 +44,12 @@ DOCUMENTS = {
 }
 
 
+@pytest.mark.parametrize("manner", [{}, {"every": True}, {"edges": True}], ids=["some", "every", "edges"])
 @pytest.mark.parametrize("name", DOCUMENTS)
-async def test_generated_arguments(api, name):
+async def test_generated_arguments(api, name, manner):
     written = DOCUMENTS[name] | {"servers": [{"url": "/"}]}
     served, judge = await api(written), Judge(written)
-    generator = Generator(await served.schema(), Random(1), texts=("a", "two words", "é&=+订单"))
+    generator = Generator(await served.schema(), Random(1), texts=("a", "two words", "é&=+订单"), **manner)
     for _ in range(15):
         seen = await served.sent(arguments := generator.arguments())
         read = judge.read(seen.method, seen.target, seen.headers, seen.body)

@@ -194,3 +194,43 @@ async def test_a_param_may_be_given_by_the_documents_own_name(api):
     seen = await served.sent({"$top": "1", "filter.name": "x", "ids[]": ["a"], "@type": "Pet"})
     assert (seen.target, seen.json) == ("/things?%24top=1&filter.name=x&ids%5B%5D=a", {"@type": "Pet"})
     assert await served.refused({"$top": 1, "top": 2}) == ["top"]
+
+
+@pytest.mark.parametrize("place", ["path", "query", "header", "cookie"])
+@pytest.mark.parametrize(
+    ("schema", "empty", "bound"),
+    [(LIST, [], "minItems"), (record(a=TEXT), {}, "minProperties")],
+    ids=["list", "object"],
+)
+async def test_a_required_parameter_cannot_be_empty(api, place, schema, empty, bound):
+    path = "/a/{v}" if place == "path" else "/a"
+    served = await api(document(path, parameters=[param("v", place, schema, required=True, explode=False)]))
+    assert (await served.schema())["properties"]["v"][bound] == 1
+    assert await served.refused({"v": empty}) == ["v"]
+
+
+async def test_a_required_object_whose_fields_stand_alone_may_have_none(api):
+    served = await api(document(parameters=[param("paging", schema=record(page=NUMBER), required=True)]))
+    assert (await served.sent({"paging": {}})).target == "/things"
+
+
+async def test_an_empty_list_is_left_out_unless_it_goes_as_json(api):
+    as_json = {"name": "J", "in": "header", "required": True, "content": {"application/json": {"schema": LIST}}}
+    served = await api(document(parameters=[param("V", "header", LIST), as_json]))
+    seen = await served.sent({"V": [], "J": []})
+    assert (seen.headers.get("V"), seen.headers["J"]) == (None, "[]")
+
+
+@pytest.mark.parametrize(
+    ("place", "style", "value"),
+    [
+        ("header", "simple", {"a": "1,role=admin"}),
+        ("header", "simple", {"role=admin": ""}),
+        ("path", "label", {"a": "1.5"}),
+    ],
+)
+async def test_a_field_of_an_exploded_object_cannot_pass_for_two(api, place, style, value):
+    declared = [param("v", place, OBJECT, style=style, explode=True)]
+    served = await api(document("/a/{v}" if place == "path" else "/a", parameters=declared))
+    assert await served.refused({"v": value}) == ["v"]
+    await served.sent({"v": {"a": "1=2", "b": "3"}})

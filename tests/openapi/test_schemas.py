@@ -106,6 +106,23 @@ async def test_a_discriminator_picks_the_alternative(api, schemas):
     assert await nested.refused({"pet": {"kind": "cat"}}) == ["pet.lives"]
 
 
+@pytest.mark.parametrize(
+    ("discriminator", "kinds"), [(MAPPING, ["cat", "dog"]), ({"propertyName": "kind"}, ["Cat", "Dog"])]
+)
+async def test_alternatives_inherit_their_parents_discriminator(api, discriminator, kinds):
+    schemas = {"Pet": record("kind", kind=TEXT) | {"discriminator": discriminator}, **HEIRS}
+    served = await api(document(schemas=schemas, requestBody=body({"oneOf": [ref("Cat"), ref("Dog")]})))
+    assert (await served.schema())["properties"]["kind"]["enum"] == kinds
+    assert await served.refused({"kind": kinds[0]})
+    assert (await served.sent({"kind": kinds[0], "lives": 9})).json == {"kind": kinds[0], "lives": 9}
+
+
+async def test_an_heir_that_its_parents_mapping_omits_is_given_no_name(api):
+    schemas = {"Pet": record("kind", kind=TEXT) | {"discriminator": MAPPING}, "Stray": {"allOf": [ref("Pet")]}, **HEIRS}
+    served = await api(document(schemas=schemas, requestBody=body({"oneOf": [ref("Cat"), ref("Stray")]})))
+    assert (await served.sent({"kind": "dog"})).json == {"kind": "dog"}
+
+
 async def test_overlapping_alternatives_do_not_refuse_every_value(api):
     either = {"oneOf": [record(a=TEXT), record(b=TEXT)]}
     served = await api(document(requestBody=body(record(v=either))))

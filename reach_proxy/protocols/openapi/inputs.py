@@ -23,6 +23,9 @@ _JSON = "application/json"
 _MULTIPART = "multipart/form-data"
 _PREFERENCE: tuple[BodyKind, ...] = ("json", "form", "multipart", "xml", "raw")
 _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
+_NOTES = ("description", "example", "deprecated")
+_BESIDE_A_BODY = ("enum", "default", "minimum", "maximum", "minLength", "maxLength")
+"""Generators that read comments write these beside a body's `schema` and not in it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,8 +103,8 @@ def _schema(parameter: JsonObject) -> JsonObject:
     content = next(iter(mapping(parameter.get("content")).values()), parameter)
     if "schema" not in mapping(content):
         return {key: value for key, value in parameter.items() if key != "required"}
-    notes = {key: parameter[key] for key in ("description", "example", "deprecated") if key in parameter}
-    return notes | {"allOf": [content["schema"]]}
+    kept = _NOTES + _BESIDE_A_BODY if parameter["in"] == "body" else _NOTES
+    return {key: parameter[key] for key in kept if key in parameter} | {"allOf": [content["schema"]]}
 
 
 def _style(written: JsonObject, place: str) -> Style:

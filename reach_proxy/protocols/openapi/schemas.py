@@ -183,12 +183,14 @@ class Converter:
         return [{"$ref": link} for link in links.values()]
 
     def _alternative(self, holder: JsonObject, choice: Json) -> JsonObject:
-        link, written = link_in(choice), holder.get("discriminator")
+        link = link_in(choice)
+        namer = _with_discriminator(holder, link) if link else holder
+        written = namer.get("discriminator")
         name = text_of(written.get("propertyName") if isinstance(written, dict) else written)
         if link is None or not name:
             is_only_null = _STRUCTURAL.isdisjoint(mapping(choice)) and _is_nullable([mapping(choice)]) and not link
             return {"type": "null"} if is_only_null and "allOf" not in choice else self.convert(choice)
-        values = [value for value, each in _mapping_of(holder).items() if each.target is link.target]
+        values = [value for value, each in _mapping_of(namer).items() if each.target is link.target]
         if not values and _lists_own_values(choice, name):
             return self.convert(choice)
         values = values or [text_of(mapping(link.target).get("x-discriminator-value")) or link.name]
@@ -206,6 +208,17 @@ def _parts(schemas: Iterable[Json], via: Link | None, seen: set[int]) -> Iterato
             if link := link_in(schema):
                 yield from _parts([link.target], via or link, seen)
             yield from _parts(listed(schema.get("allOf")), via, seen)
+
+
+def _with_discriminator(holder: JsonObject, link: Link) -> JsonObject:
+    """The schema whose discriminator names an alternative: the one that lists it, or else the parent it extends."""
+    if "discriminator" not in holder:
+        for parent in filter(None, map(link_in, listed(mapping(link.target).get("allOf")))):
+            base = mapping(parent.target)
+            mapped = [each.target for each in _mapping_of(base).values()]
+            if "discriminator" in base and (not mapped or any(each is link.target for each in mapped)):
+                return base
+    return holder
 
 
 def _mapping_of(holder: JsonObject) -> dict[str, Link]:

@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from reach_proxy.mapping.text import is_json_type
 from reach_proxy.protocols.openapi.assembly import assembled
 from reach_proxy.protocols.openapi.bodies import FILE_SCHEMA, is_file
 from reach_proxy.protocols.openapi.inputs import Body, Parameter
 from reach_proxy.protocols.openapi.schemas import Converter, Definition, opened, or_null, types_of, without_null
+from reach_proxy.protocols.openapi.styles import Style
 from reach_proxy.values import Json, JsonObject, digest, fold
 
 MAX_FORMS = 200
@@ -83,8 +85,7 @@ class Signature:
 
     def _schema(self) -> JsonObject:
         properties = {
-            param: _described(self._converter.convert(each.schema), param, each.name)
-            for param, each in self.parameters.items()
+            param: _described(self._parameter_schema(each), param, each.name) for param, each in self.parameters.items()
         }
         schema: JsonObject = {"type": "object", "properties": properties}
         required = [param for param, each in self.parameters.items() if each.required]
@@ -95,12 +96,18 @@ class Signature:
             required += self._add_fields(schema, self.body)
         return schema | {"required": required} if required else schema
 
+    def _parameter_schema(self, parameter: Parameter) -> JsonObject:
+        schema = self._converter.convert(parameter.schema)
+        return _not_empty(schema, parameter.style) if parameter.required else schema
+
     def _add_fields(self, schema: JsonObject, body: Body) -> list[str]:
         """Returns those that are always required."""
         params = {name: param for param, name in self.fields.items()}
         always = [name for name in params if all(name in form.required for form in self._forms)]
         for name, param in params.items():
             field = _as_field(self.field_schemas[name], body, is_required=name in always)
+            if name in always:
+                field = _as_required_field(field, name, body)
             note = "Required with any other field of the body." if name in always and not body.required else ""
             schema["properties"][param] = _described(field, param, name, note)
         if others := [form.others for form in self._forms if form.others not in (None, False)]:
@@ -217,6 +224,24 @@ def _as_field(schema: JsonObject, body: Body, is_required: bool) -> JsonObject:
     return or_null(schema) if deletes_by_null else schema
 
 
+def _as_required_field(schema: JsonObject, name: str, body: Body) -> JsonObject:
+    if body.kind not in ("form", "multipart"):
+        return schema
+    default = Style(as_json=is_json_type(body.part_types.get(name, "")) or types_of(schema) == {"object"})
+    return _not_empty(schema, body.styles.get(name, default))
+
+
+def _not_empty(schema: JsonObject, style: Style) -> JsonObject:
+    """No style has a spelling for an empty list or object, so the request would lack a name that it requires."""
+    plain, kinds = opened(schema), set() if style.as_json else types_of(schema)
+    if kinds == {"array"} and not plain.get("minItems"):
+        return plain | {"minItems": 1}
+    is_nameless = style.name == "form" and style.explode
+    if kinds == {"object"} and not (is_nameless or plain.get("minProperties") or plain.get("required")):
+        return plain | {"minProperties": 1}
+    return schema
+
+
 def _with_files(schema: JsonObject) -> JsonObject:
     plain = without_null(schema)
     if "items" in plain and is_file(plain["items"]):
@@ -242,8 +267,15 @@ def takes_bytes(schema: JsonObject, body: Body) -> bool:
     is_text = body.kind != "raw" or body.media_type.startswith("text/")
     is_untyped = not types_of(schema) and "anyOf" not in opened(schema)
     return body.kind != "json" and (
-        opened(schema).get("format") == "binary" or (not is_text and (is_untyped or is_file(schema)))
+        opened(schema).get("format") == "binary"
+        or (not is_text and (is_untyped or is_file(schema) or _only_wraps_a_file(schema)))
     )
+
+
+def _only_wraps_a_file(schema: JsonObject) -> bool:
+    """Authors copy a multipart upload's schema to a body that is the bare file."""
+    fields = list(opened(schema).get("properties", {}).values())
+    return len(fields) == 1 and is_file(fields[0])
 
 
 def _described(schema: JsonObject, param: str, name: str, note: str = "") -> JsonObject:

@@ -49,8 +49,10 @@ class Style:
         if not isinstance(value, (list, dict)):
             return prefix + escape(as_text(value))
         if self.explode and isinstance(value, dict):
-            fields = (f"{escape(key)}={escape(as_text(item))}" for key, item in value.items() if item is not None)
-            return prefix + (prefix or ",").join(fields)
+            if any("=" in escape(key) for key in value):
+                raise Failure.invalid_field(param, "is sent with '=' after each key, so no key can hold one")
+            fields = [f"{escape(key)}={escape(as_text(item))}" for key, item in value.items() if item is not None]
+            return prefix + self._joined(param, fields, str, prefix or ",")
         return prefix + self._joined(param, _flat(value), escape, prefix if self.explode else "")
 
     def _joined(self, param: str, items: list[Json], escape: Escape, delimiter: str = "") -> str:

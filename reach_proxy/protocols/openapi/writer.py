@@ -96,7 +96,8 @@ class Writer:
     def _add(self, parts: Parts, param: str, parameter: Parameter, value: Json) -> None:
         place, style = parameter.place, parameter.style
         if place == "header":
-            parts.headers[parameter.name] = header_value(param, style.text(param, parameter.name, value, str))
+            if style.as_json or value not in ([], {}):
+                parts.headers[parameter.name] = header_value(param, style.text(param, parameter.name, value, str))
         elif place != "path":
             is_lax = style.allow_reserved and place == "query"
             escape = partial(self._escape, safe=_RESERVED) if is_lax else self._escape
