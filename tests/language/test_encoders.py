@@ -59,7 +59,9 @@ async def test_an_endpoint_serves_as_the_encoder(with_endpoint):
 
 async def test_each_job_that_a_description_lists_counts(asking, target):
     def by_first_word(seen):
-        firsts = [text.lower().replace("grass", "mow").split()[0] for text in seen.json["input"]]
+        firsts = [
+            text.lower().replace("grass", "mow").removeprefix("please, ").split()[0] for text in seen.json["input"]
+        ]
         vectors = [[int(crc32(word.encode()) % 64 == axis) for axis in range(64)] for word in firsts]
         seen.send({"data": [{"index": index, "embedding": each} for index, each in enumerate(vectors)]})
 
@@ -67,6 +69,13 @@ async def test_each_job_that_a_description_lists_counts(asking, target):
     routes = [{"id": "a", "description": "Trim beards"}, {"id": "b", "description": "Trim hedges and mow lawns"}]
     proxy = await asking(routes, encoder={"address": endpoint.url})
     assert (await proxy.search("grass"))[0] == "b"
+
+
+async def test_only_routes_without_examples_are_posed_as_requests(with_endpoint):
+    proxy, endpoint = await with_endpoint(by_topic)
+    await proxy.search("tyre")
+    texts = {text for seen in endpoint.seen for text in seen.json["input"]}
+    assert {"Please, Ask a veterinarian about an ill pet", "Replace a punctured tyre", "tyre"} <= texts
 
 
 async def test_words_still_rank_when_the_endpoint_fails(with_endpoint):

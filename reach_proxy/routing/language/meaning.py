@@ -98,7 +98,10 @@ class Meaning:
         """One vector for each route."""
         try:
             await self._calibrate()
-            passages = [[each for each in _passages(card) if self._reads(each[0])] for card in self._cards]
+            passages = [
+                [(_posed(text, card), weight) for text, weight in _passages(card) if self._reads(text)]
+                for card in self._cards
+            ]
             texts = list({text: None for route in passages for text, _ in route})
             vectors = dict(zip(texts, await self._encode(texts), strict=True))
             sums = [sum(weight * vectors[text] for text, weight in route) for route in passages]
@@ -136,6 +139,11 @@ def _passages(card: Card) -> Iterator[tuple[str, float]]:
     if card.about_params:
         yield f"{card.name}: {card.description} {card.about_params}", 1
     yield from ((example, 1) for example in (*card.examples, *card.match.keywords))
+
+
+def _posed(text: str, card: Card) -> str:
+    """An encoder puts requests near other requests, so a route with no examples is worded as one."""
+    return text if card.examples or _NOT_LATIN.search(text) else f"Please, {text}"
 
 
 def _unit(vectors: Vectors) -> Vectors:
