@@ -346,3 +346,27 @@ async def test_the_manuals_examples(gateway, secure, pems, issuer, outbound, mon
     proxy = await gateway(f"{example}\n{route}", pems)
     headers = {"X-AR-Key": "from-the-environment-FINANCE_KEY"} if "agents:" in example else {}
     assert (await proxy.tool("read", {}, headers)).status == 200
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+async def test_the_command_still_verifies_its_libraries_requests_against_the_system(
+    gateway_process, secure, authority, tmp_path, is_trusted
+):
+    (authority if is_trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "system.pem")
+    server = await secure(lambda seen: seen.send(b"hello", kind="text/plain"))
+    tools = f"""
+        import aiohttp, mimetypes, os, reach_proxy
+
+        @reach_proxy.tool(effect="read")
+        async def look():
+            try:
+                async with aiohttp.request("GET", "{server.url}") as reply:
+                    said = await reply.text()
+            except aiohttp.ClientConnectorCertificateError:
+                said = "not trusted"
+            return [said, os.environ["SSL_CERT_FILE"], mimetypes.guess_type("a.pdf")[0]]
+    """
+    config = {"targets": {"py": {"protocol": "python", "module": "tools.py", "expose": "*"}}}
+    system = str(tmp_path / "system.pem")
+    proxy = await gateway_process(config, files={"tools.py": tools}, env={"SSL_CERT_FILE": system})
+    assert (await proxy.tool("py_look")).data == ["hello" if is_trusted else "not trusted", system, "application/pdf"]

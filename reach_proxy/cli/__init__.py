@@ -34,6 +34,10 @@ class _Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _COMMANDS:
             return None
+        if cmd_name == "serve":
+            from reach_proxy.cli.footprint import import_aiohttp_lightly
+
+            import_aiohttp_lightly()
         command = typer.main.get_command(import_module(f"{__name__}.{_COMMANDS[cmd_name]}").app)
         command.name = cmd_name
         return command

@@ -11,6 +11,8 @@ from reach_proxy.call import Call, Result
 from reach_proxy.telemetry.record import Record, record_of
 
 FLUSH_SECONDS = 0.1
+MAX_BATCH = 128
+"""Records that wait take memory, and larger batches save no more time."""
 
 _log = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ class Recorder:
         self.on_open: list[Callable[[Call], None]] = []
         self.live: set[Call] = set()
         self._batch: list[Record] = []
+        self._timer: asyncio.TimerHandle | None = None
 
     def opened(self, call: Call) -> None:
         self.live.add(call)
@@ -42,12 +45,16 @@ class Recorder:
 
     def add(self, record: Record) -> None:
         if not self._batch:
-            asyncio.get_running_loop().call_later(FLUSH_SECONDS, self.flush)
+            self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self.flush)
         self._batch.append(record)
+        if len(self._batch) == MAX_BATCH:
+            self.flush()
 
     def flush(self) -> None:
         """Call this before reading from a sink, so that it knows of every call that has been answered."""
         batch, self._batch = self._batch, []
+        if self._timer:
+            self._timer.cancel()
         for sink in self.sinks if batch else ():
             try:
                 sink.write(batch)
