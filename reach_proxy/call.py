@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 Effect: TypeAlias = Literal["read", "write", "once"]
 """`once` is a passed-through request that is neither: it is sent at most once and otherwise left alone."""
 
+OWN_PATHS = "/_reach/"
+"""How the gateway's own paths start, so that they never shadow a proxied API."""
 READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 
 STATUS_OF = {
@@ -191,6 +193,12 @@ class Reply:
         """Gives back the connection and the slots that a stream holds."""
         while self.on_close:
             self.on_close.pop()()
+
+
+def forget_old_body(headers: CIMultiDict[str]) -> None:
+    """For a message whose body has been changed."""
+    for name in ("Content-Encoding", "Content-Length", "Content-MD5", "Content-Digest", "Repr-Digest", "Digest"):
+        headers.popall(name, None)
 
 
 async def collect(stream: AsyncIterator[bytes], limit: int, what: str) -> bytes:

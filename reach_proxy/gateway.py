@@ -6,15 +6,15 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from reach_proxy.background import Background
 from reach_proxy.call import Call, Failure, Result
 from reach_proxy.compile import Table
+from reach_proxy.compile.retirement import retire
 from reach_proxy.delivery.attempt import rehearse
 from reach_proxy.delivery.plan import deliver
-from reach_proxy.delivery.target import Target
 from reach_proxy.policy.agents import Agent, check_allow, check_scope
 from reach_proxy.policy.approvals import Approvals, approval_for
 from reach_proxy.policy.cache import Cache
@@ -56,7 +56,7 @@ class Pipeline:
         self.ledger = Ledger(self.store, self.holds, self.approvals)
         self.cache = Cache(table.settings.limits.cache_bytes)
         self._rates = Rates(self.store)
-        self._retiring: set[asyncio.Task[None]] = set()
+        self._retiring = Background()
         self.extend: Callable[[Table], Table] = lambda table: table
         """Adds to each new table the routes that nodes and services have registered."""
 
@@ -179,37 +179,17 @@ class Pipeline:
     def replace_table(self, table: Table) -> None:
         """Calls keep the table that they started with, and what only that table used closes after them."""
         old, self.table = self.table, self.extend(table)
-        task = asyncio.create_task(self._retire(old, self.table, set(self.recorder.live)))
-        self._retiring.add(task)
-        task.add_done_callback(self._retiring.discard)
-
-    async def _retire(self, table: Table, successor: Table, its_calls: set[Call]) -> None:
-        dropped = set(table.targets.values()) - set(successor.targets.values())
-        with suppress(asyncio.CancelledError):
-            while any(_may_need(call, dropped) for call in its_calls):
-                await asyncio.sleep(0.25)
-                its_calls &= self.recorder.live
-        await table.close(keep=successor)
+        self._retiring.start(retire(old, self.table, set(self.recorder.live), self.recorder.live))
 
     async def close(self, grace: float = 5) -> None:
         await self.ledger.close(grace)
-        for task in self._retiring:
-            task.cancel()
-        await asyncio.gather(*self._retiring, return_exceptions=True)
+        await self._retiring.finish(grace=0)
         await self.table.close()
         await self.holds.close()
         await self.alerts.close()
         await self.recorder.close()
         await self.webhooks.close()
         await self.store.close()
-
-
-def _may_need(call: Call, dropped: set[Target]) -> bool:
-    """A stream can outlive many tables, and must not keep them all in memory."""
-    route = call.route
-    if route is None or route.settings.poll or call.text is not None:
-        return True
-    return any(leg.target in dropped for leg in route.invoke.legs)
 
 
 def _result_of(write: asyncio.Task[Result]) -> Result:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from fnmatch import fnmatchcase
 from hashlib import blake2b
 from itertools import accumulate
 from typing import Any, ParamSpec, TypeAlias, TypeVar
@@ -98,10 +99,20 @@ def fold(name: str) -> str:
     return name.translate(_NAME_SEPARATORS).casefold()
 
 
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """As a shell would, except that a name with brackets in it also matches itself."""
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit] + "…"
 
 
+def raw_bytes(text: str) -> bytes:
+    """The bytes of a header or path, which need not be UTF-8."""
+    return text.encode(errors="surrogateescape")
+
+
 def readable(text: str) -> str:
     """A header or path, which need not be UTF-8, as text that JSON can hold."""
-    return text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="replace")
+    return text if text.isascii() else raw_bytes(text).decode(errors="replace")

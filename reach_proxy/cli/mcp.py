@@ -12,8 +12,6 @@ import typer
 from reach_proxy.cli.common import ConfigOption, SourceArgument, StateDirOption, command_app, fail, run, source_of
 from reach_proxy.cli.serve import stop_signal
 from reach_proxy.compile import Table, compile_table
-from reach_proxy.config.problems import ConfigError
-from reach_proxy.config.tree import suggest
 from reach_proxy.faces.mcp.bridge import Bridge
 from reach_proxy.faces.mcp.stdio import Stdio, serve_pipeline
 from reach_proxy.faces.remote import Remote
@@ -57,8 +55,7 @@ async def _serve(make_table: Callable[[], Table], stdio: Stdio, agent: str | Non
     log = Log()
     log.capture_logging()
     table = await asyncio.to_thread(make_table)
-    if agent is not None and agent not in table.agents.by_name:
-        raise ConfigError([f"--agent: there is no agent {agent!r}{suggest(agent, table.agents.by_name)}"])
+    table.agents.require(agent)
     for warning in table.warnings:
         log.event("warning", warning)
     pipeline = Pipeline(table)

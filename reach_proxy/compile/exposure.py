@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from hashlib import blake2b
 from typing import Any
 
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.tree import Key, Section, locate, suggest
 from reach_proxy.delivery.target import Target
+from reach_proxy.values import matches
 
 _LONGEST_NAME = 64
 
@@ -28,7 +28,7 @@ def dangling_patterns(target: Target) -> Iterator[Mistake]:
     operations, settings = target.protocol.operations(), target.settings
     for key in ("expose", "reads", "overrides"):
         for number, pattern in enumerate(getattr(settings, key)):
-            if not any(fnmatchcase(name, pattern) or name == pattern for name in operations):
+            if not any(matches(name, [pattern]) for name in operations):
                 where: Key = pattern if key == "overrides" else number
                 yield Mistake(f"{key}: no operation matches {pattern!r}{suggest(pattern, operations)}", key, where)
 
@@ -37,22 +37,18 @@ def exposed_routes(target: Target, written: Any) -> Iterator[Section]:
     settings = target.settings
     taken: set[str] = set()
     for name, operation in target.protocol.operations().items():
-        if not _matches(name, settings.expose):
+        if not matches(name, settings.expose):
             continue
         route = Section(locate(written, ["expose"])[0])
         route.update(
             id=tool_name(f"{target.name}_{name}", taken), description=operation.description, target=target.name
         )
-        if _matches(name, settings.reads):
+        if matches(name, settings.reads):
             route["effect"] = "read"
         for pattern, override in (written.get("overrides") or {}).items():
-            if _matches(name, [pattern]) and isinstance(override, dict):
+            if matches(name, [pattern]) and isinstance(override, dict):
                 route.update(override)
                 route.places.update(getattr(override, "places", {}))
         request = route.get("request")
         route["request"] = {**(request if isinstance(request, dict) else {}), "operation": name}
         yield route
-
-
-def _matches(name: str, patterns: Any) -> bool:
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)

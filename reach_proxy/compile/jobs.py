@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from reach_proxy.compile.targets import secrets_in_request
+from reach_proxy.config.loader import Source
 from reach_proxy.config.problems import Mistake, under, validated
 from reach_proxy.config.routes import Poll, RouteSettings
 from reach_proxy.config.settings import Settings
-from reach_proxy.config.tree import as_json
 from reach_proxy.delivery.jobs import JOB_PATH, JOB_TOOL, Finishing, Follower, JobPlan, Starting
 from reach_proxy.delivery.plan import Plan
 from reach_proxy.delivery.target import Leg
 from reach_proxy.mapping.expression import Expression
-from reach_proxy.mapping.mask import Secrets, credentials_in, is_credential
+from reach_proxy.mapping.mask import Secrets, is_credential
 from reach_proxy.policy.agents import Agent
 from reach_proxy.routing.route import Route
 
@@ -41,7 +42,7 @@ _TOOL = {
 }
 
 
-def add_job(route: Route, settings: Settings) -> None:
+def add_job(route: Route, settings: Settings, source: Source) -> None:
     """Makes the route's own request start a job, and says how each of its targets' jobs is followed."""
     poll = route.settings.poll
     assert poll is not None
@@ -54,7 +55,7 @@ def add_job(route: Route, settings: Settings) -> None:
     until = Expression.optional(poll.until, "until")
     starts, followers = [], {}
     for leg in route.invoke.legs:
-        start, followers[leg.target.name] = _split(route, poll, leg, until)
+        start, followers[leg.target.name] = _split(route, poll, leg, until, secrets_in_request(poll.request, source))
         starts.append(start)
     route.invoke = route.forward = replace(route.invoke, legs=tuple(starts))
     route.job = JobPlan(followers, base)
@@ -77,7 +78,7 @@ def _check(route: Route, poll: Poll, settings: Settings) -> None:
         raise Mistake("a job is followed by its target's name, so each target can appear once")
 
 
-def _split(route: Route, poll: Poll, leg: Leg, until: Expression | None) -> tuple[Leg, Follower]:
+def _split(route: Route, poll: Poll, leg: Leg, until: Expression | None, written: Secrets) -> tuple[Leg, Follower]:
     """The leg that starts a job at one target, and what follows it there."""
     target, response = leg.target, leg.shaper.settings
     finishing = Finishing(response, target, route.mask, until)
@@ -91,7 +92,6 @@ def _split(route: Route, poll: Poll, leg: Leg, until: Expression | None) -> tupl
         names = exchange.names.union(schema.get("properties", ())) - from_login
         required = _required(route, exchange.names - from_login) | exchange.path_names.union(schema.get("required", ()))
         _check_storable(route, exchange.names | required)
-        written = Secrets(text for text in credentials_in(as_json(poll.request)) if "{" not in text)
         status = Plan((replace(leg, exchange=exchange, shaper=finishing, secrets=leg.secrets | written),), leg.timeout)
         required -= from_login
     starting = Starting(response, target, route.mask, names, required)

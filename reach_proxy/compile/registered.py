@@ -26,12 +26,11 @@ from reach_proxy.discovery.allowed import AllowedAddresses, Guarded
 from reach_proxy.mapping.params import ParamSchema, object_schema
 from reach_proxy.protocols.node import RETURN_SECONDS, Node, NodeCall
 from reach_proxy.protocols.node.wire import Offer
-from reach_proxy.routing.paths import Pattern, loosely
+from reach_proxy.routing.paths import EVERYTHING, Pattern, loosely
 from reach_proxy.routing.route import Route
 from reach_proxy.routing.router import Router
 from reach_proxy.values import JsonObject
 
-_EVERYTHING = Pattern("/*")
 _NOT_POLICY = ("id", "target", "protocol", "request", "fallback", "poll")
 
 
@@ -132,7 +131,7 @@ class Taken:
         for route in routes:
             self._names |= dict.fromkeys(_names_of(route), route.id)
             if route.pattern or route.hosts:
-                self._paths.append((route.pattern or _EVERYTHING, route.id))
+                self._paths.append((route.pattern or EVERYTHING, route.id))
 
     def clash(self, addition: Addition) -> str | None:
         if addition.target.name in self._targets:

@@ -9,15 +9,15 @@ from typing import Any
 
 from reach_proxy.compile.exposure import dangling_patterns, exposed_routes
 from reach_proxy.compile.route_checks import mistakes_in, only_way_to, warnings_for
-from reach_proxy.compile.targets import secrets_within
+from reach_proxy.compile.targets import secrets_in_request
 from reach_proxy.config.loader import Source
 from reach_proxy.config.problems import Mistake, under, validated
 from reach_proxy.config.routes import Fallback, Response, RouteSettings
 from reach_proxy.config.settings import Settings
-from reach_proxy.config.tree import Key, Place, as_json, locate, suggest
+from reach_proxy.config.tree import Key, Place, locate, suggest
 from reach_proxy.delivery.plan import Plan
 from reach_proxy.delivery.target import DEFAULT_TIMEOUT_SECONDS, Leg, Target
-from reach_proxy.mapping.mask import Mask, Secrets, credentials_in
+from reach_proxy.mapping.mask import Mask
 from reach_proxy.mapping.response import Shaper
 from reach_proxy.protocols import canonical_name
 from reach_proxy.routing.route import Route
@@ -89,7 +89,7 @@ class RouteCompiler:
             from reach_proxy.compile.jobs import add_job
 
             with self._problems.checking(written, subject, "poll"):
-                add_job(route, self._settings)
+                add_job(route, self._settings, self._source)
         return route if len(self._problems) == before else None
 
     def _target(self, name: str, must_exist: bool = True) -> Target | None:
@@ -116,7 +116,7 @@ class RouteCompiler:
             shaper = Shaper(route.response or _PLAIN_RESPONSE, target.name, target.settings.timezone, mask)
         with under(*(at if choice.request is not None else ()), "request"):
             exchange = protocol.compile(validated(protocol.Request, written), route)
-        secrets = secrets_within(written, self._source) | _literal_credentials(written)
+        secrets = secrets_in_request(written, self._source)
         timeout_ms = route.timeout_ms or target.settings.timeout_ms
         retries = target.settings.retries if route.retries is None else route.retries
         timeout = timeout_ms / 1000 if timeout_ms else DEFAULT_TIMEOUT_SECONDS
@@ -126,12 +126,6 @@ class RouteCompiler:
             return leg, leg
         waits_as_long_as_the_agent = forwarding.relays and not timeout_ms
         return leg, replace(leg, exchange=forwarding, timeout=math.inf if waits_as_long_as_the_agent else timeout)
-
-
-def _literal_credentials(request: Any) -> Secrets:
-    """An API key typed into a route's headers or query is as secret as one under `auth`."""
-    sent = {key: request[key] for key in ("headers", "query", "soap_headers") if key in (request or ())}
-    return Secrets(text for text in credentials_in(as_json(sent)) if "{" not in text)
 
 
 def _plan(settings: RouteSettings, legs: tuple[Leg, ...]) -> Plan:

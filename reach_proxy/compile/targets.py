@@ -9,9 +9,10 @@ from reach_proxy.config.files import Files
 from reach_proxy.config.loader import Source
 from reach_proxy.config.problems import Mistake, validated
 from reach_proxy.config.settings import Settings
+from reach_proxy.config.tree import as_json
 from reach_proxy.delivery.target import Target
 from reach_proxy.discovery import Discovery
-from reach_proxy.mapping.mask import Secrets
+from reach_proxy.mapping.mask import Secrets, credentials_in
 from reach_proxy.protocols import Context, canonical_name, protocol_named
 
 
@@ -19,6 +20,12 @@ def secrets_within(node: Any, source: Source) -> Secrets:
     """The secrets that `${...}` put anywhere in `node`."""
     texts = list(_texts(node)) if source.secrets else []
     return Secrets(secret for secret in source.secrets if any(secret in text for text in texts))
+
+
+def secrets_in_request(request: Any, source: Source) -> Secrets:
+    """An API key typed into a request's headers or query is as secret as one under `auth`."""
+    sent = {key: request[key] for key in ("headers", "query", "soap_headers") if key in (request or ())}
+    return secrets_within(request, source) | Secrets(text for text in credentials_in(as_json(sent)) if "{" not in text)
 
 
 def _texts(node: Any) -> Iterator[str]:

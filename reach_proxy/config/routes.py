@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
 
-from reach_proxy.call import STATUS_OF
+from reach_proxy.call import OWN_PATHS, STATUS_OF
 from reach_proxy.config.fields import Count, HttpUrl, JsonValue, Many, Milliseconds, Model, RateLimit
 from reach_proxy.config.language import LanguageMatch
 from reach_proxy.config.params import read_schema
@@ -22,8 +22,8 @@ AsWritten = Annotated[Any, WithJsonSchema({"type": "object"})]
 def _path(value: str) -> str:
     if not value.startswith("/"):
         raise ValueError("should start with /")
-    if value.startswith("/_reach/"):
-        raise ValueError("cannot start with /_reach/, where the gateway's own paths are")
+    if value.startswith(OWN_PATHS):
+        raise ValueError(f"cannot start with {OWN_PATHS}, where the gateway's own paths are")
     if colon := re.search(r"/:(\w+)", value):
         raise ValueError(f"takes a placeholder as {{{colon[1]}}}, not :{colon[1]}")
     return value

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
-from reach_proxy.call import Failure, Result
+from reach_proxy.call import OWN_PATHS, Failure, Result
 from reach_proxy.config.routes import Response
 from reach_proxy.delivery.plan import Plan
 from reach_proxy.delivery.target import Target
@@ -17,7 +17,7 @@ from reach_proxy.mapping.template import ABSENT, look_up
 from reach_proxy.values import JsonObject
 
 JOB_TOOL = "reach_job"
-JOB_PATH = "/_reach/jobs/"
+JOB_PATH = f"{OWN_PATHS}jobs/"
 
 
 class StillRunning(Result):

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import AliasChoices, ConfigDict, Field
 
-from reach_proxy.call import Call, Failure, HttpRequest, Result
+from reach_proxy.call import OWN_PATHS, Call, Failure, HttpRequest, Result
 from reach_proxy.config.fields import Model
-from reach_proxy.config.problems import Mistake, validated
+from reach_proxy.config.problems import ModelT
 from reach_proxy.faces.envelope import MAX_HEADER_CHARACTERS, call_from, require_method, send_envelope
 from reach_proxy.faces.responder import Responder
 from reach_proxy.faces.tools import read_object
 from reach_proxy.gateway import Pipeline
+from reach_proxy.mapping.inbound import read_as
 from reach_proxy.values import JsonObject, shorten
-
-Body = TypeVar("Body", bound=Model)
 
 
 class Question(Model):
@@ -36,7 +35,7 @@ class Feedback(Model):
 
 async def serve(pipeline: Pipeline, request: HttpRequest, responder: Responder) -> None:
     call = call_from(request, "ask")
-    if request.path.startswith("/_reach/feedback"):
+    if request.path.startswith(f"{OWN_PATHS}feedback"):
         return await _take_feedback(pipeline, call, request, responder)
     try:
         question = await _read(Question, pipeline, request)
@@ -59,10 +58,6 @@ async def _take_feedback(pipeline: Pipeline, call: Call, request: HttpRequest, r
     await responder.send_json(200, Result().envelope())
 
 
-async def _read(model: type[Body], pipeline: Pipeline, request: HttpRequest) -> Body:
+async def _read(model: type[ModelT], pipeline: Pipeline, request: HttpRequest) -> ModelT:
     require_method(request, "POST")
-    try:
-        return validated(model, await read_object(pipeline, request))
-    except Mistake as mistake:
-        problem = shorten(str(mistake), 300)
-        raise Failure("bad_request", f"{problem}. The keys are {', '.join(model.model_fields)}.") from mistake
+    return read_as(model, await read_object(pipeline, request))

@@ -12,7 +12,7 @@ from typing import Any
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from reach_proxy.call import Failure, HttpRequest, Result
+from reach_proxy.call import OWN_PATHS, Failure, HttpRequest, Result
 from reach_proxy.config.fields import Listener
 from reach_proxy.faces import proxy
 from reach_proxy.faces.envelope import send_failure
@@ -23,7 +23,6 @@ from reach_proxy.values import encode
 
 Face = Callable[[Pipeline, HttpRequest, Responder], Awaitable[None]]
 
-OWN_PATHS = "/_reach/"
 
 _FACES = {
     "tools": "tools",

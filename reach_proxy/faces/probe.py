@@ -10,8 +10,8 @@ from pydantic import Field
 
 from reach_proxy.call import Call, Failure, HttpRequest, Result
 from reach_proxy.config.fields import JsonValue, Many, Milliseconds, Model
-from reach_proxy.config.problems import Mistake, validated
 from reach_proxy.gateway import Pipeline
+from reach_proxy.mapping.inbound import read_as
 from reach_proxy.telemetry.trace import trace_of
 from reach_proxy.values import Json, JsonObject, encode
 
@@ -34,20 +34,23 @@ class ProbeRequest(Model):
 
 async def probe(pipeline: Pipeline, described: Json, send: Literal["nothing", "reads", "anything"]) -> JsonObject:
     """Raises a `bad_request` `Failure` if `described` is not a `ProbeRequest`."""
-    try:
-        asked = validated(ProbeRequest, described)
-    except Mistake as mistake:
-        raise Failure("bad_request", f"{mistake}. The keys are {', '.join(ProbeRequest.model_fields)}.") from mistake
+    asked = read_as(ProbeRequest, described)
     if not (asked.intent or asked.tool or asked.text or asked.path):
         raise Failure("bad_request", "The request needs 'intent', 'tool', 'text' or 'path'.")
-    call = Call("probe", tool=asked.tool, intent=asked.intent, text=asked.text, params=asked.params, probe=send)
-    call.tags, call.agent_name, call.user, call.session = (
-        frozenset(asked.tags),
-        asked.agent,
-        asked.user,
-        asked.session_id,
+    call = Call(
+        "probe",
+        tool=asked.tool,
+        intent=asked.intent,
+        text=asked.text,
+        params=asked.params,
+        tags=frozenset(asked.tags),
+        agent_name=asked.agent,
+        user=asked.user,
+        session=asked.session_id,
+        idempotency_key=asked.idempotency_key,
+        timeout_ms=asked.timeout_ms,
+        probe=send,
     )
-    call.idempotency_key, call.timeout_ms = asked.idempotency_key, asked.timeout_ms
     if asked.path:
         headers = CIMultiDict({"Content-Type": "application/json"} if asked.params else {}, **asked.headers)
         target = quote(asked.path, safe="/?&=%:@+,;")

@@ -10,12 +10,10 @@ from io import BytesIO
 import aiohttp
 from yarl import URL
 
-from reach_proxy.call import Failure
+from reach_proxy.call import OWN_PATHS, Failure
 from reach_proxy.policy.signing import sign
 
 CONNECT_SECONDS = 10
-
-_OWN_PATHS = "/_reach/"
 
 
 class Remote:
@@ -28,7 +26,7 @@ class Remote:
         parsed = URL(url if "://" in url else f"http://{url}")
         if parsed.scheme not in ("http", "https") or not parsed.host or parsed.user or parsed.password:
             raise ValueError("the gateway's URL should look like http://HOST:PORT")
-        self._base = str(parsed.origin()) + parsed.raw_path.partition(_OWN_PATHS)[0].rstrip("/")
+        self._base = str(parsed.origin()) + parsed.raw_path.partition(OWN_PATHS)[0].rstrip("/")
         self._key = {"X-AR-Key": key.strip()} if key else {}
         self._signing_secret = signing_secret
         self._tls = tls
@@ -45,7 +43,7 @@ class Remote:
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
             )
-        target = _OWN_PATHS + path
+        target = OWN_PATHS + path
         headers = {"Content-Type": "application/json", **headers, **self._key}
         if self._signing_secret:
             headers |= sign(self._signing_secret, method, target, body, headers)

@@ -10,15 +10,15 @@ from urllib.parse import parse_qsl, unquote
 from msgspec import Raw
 from multidict import CIMultiDict
 
-from reach_proxy.call import Call, Failure, HttpRequest, Reply
+from reach_proxy.call import OWN_PATHS, Call, Failure, HttpRequest, Reply
 from reach_proxy.faces.envelope import call_from, require_method, send_envelope
 from reach_proxy.faces.responder import JSON_TYPE, Responder
 from reach_proxy.gateway import Pipeline
 from reach_proxy.mapping.inbound import parse_object, read_body
 from reach_proxy.mapping.params import with_plain_root
-from reach_proxy.values import LARGE, Json, JsonObject, encode
+from reach_proxy.values import Json, JsonObject, encode, sized
 
-TOOLS_PATH = "/_reach/tools/"
+TOOLS_PATH = f"{OWN_PATHS}tools/"
 
 
 async def serve(pipeline: Pipeline, request: HttpRequest, responder: Responder) -> None:
@@ -37,10 +37,7 @@ async def serve(pipeline: Pipeline, request: HttpRequest, responder: Responder) 
 
 async def read_object(pipeline: Pipeline, request: HttpRequest) -> JsonObject:
     body = await read_body(request, pipeline.table.settings.limits.request_bytes)
-    content_type = request.headers.get("Content-Type", "")
-    if len(body) > LARGE:
-        return await asyncio.to_thread(parse_object, body, content_type)
-    return parse_object(body, content_type)
+    return await sized(len(body), parse_object, body, request.headers.get("Content-Type", ""))
 
 
 async def _list(pipeline: Pipeline, call: Call, request: HttpRequest, responder: Responder) -> None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from reach_proxy.call import Failure, HttpRequest
+from reach_proxy.call import Failure, HttpRequest, forget_old_body
+from reach_proxy.config.problems import Mistake, ModelT, validated
 from reach_proxy.mapping.compression import decompress, is_compressed
 from reach_proxy.mapping.forms import FORM_TYPE, read_form, write_form
 from reach_proxy.mapping.text import codec_of, is_json_type, parse_content_type, read_json, to_utf8
-from reach_proxy.values import Json, JsonObject, TooDeep, as_text, encode, fold
+from reach_proxy.values import Json, JsonObject, TooDeep, as_text, encode, fold, shorten
 
 
 async def read_body(request: HttpRequest, limit: int) -> bytes:
@@ -36,6 +37,14 @@ def parse_object(body: bytes, content_type: str = "") -> JsonObject:
     if not isinstance(value, dict):
         raise Failure("bad_request", "The request's body must be a JSON object of params.")
     return value
+
+
+def read_as(model: type[ModelT], given: Json) -> ModelT:
+    try:
+        return validated(model, given)
+    except Mistake as mistake:
+        problem = shorten(str(mistake), 300)
+        raise Failure("bad_request", f"{problem}. The keys are {', '.join(model.model_fields)}.") from mistake
 
 
 @dataclass(slots=True)
@@ -104,8 +113,7 @@ class Carried:
         if same or not self.text:
             return request
         headers = request.headers.copy()
-        for stale in ("Content-Encoding", "Content-Length", "Content-MD5", "Content-Digest"):
-            headers.popall(stale, None)
+        forget_old_body(headers)
         media_type, charset = parse_content_type(headers.get("Content-Type", "application/json"))
         if charset:
             headers["Content-Type"] = f"{media_type}; charset=utf-8"

@@ -5,17 +5,19 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase, translate
+from fnmatch import translate
 from functools import lru_cache
 from hashlib import sha256
 
 from reach_proxy.call import Call, Failure, HttpRequest
-from reach_proxy.config.problems import Mistake
+from reach_proxy.config.problems import ConfigError, Mistake
 from reach_proxy.config.settings import AgentSettings, Settings
+from reach_proxy.config.tree import suggest
 from reach_proxy.policy import signing
 from reach_proxy.routing.cleaning import identity_of
 from reach_proxy.routing.route import Route, host_of
 from reach_proxy.state import Store
+from reach_proxy.values import matches, raw_bytes
 
 
 @lru_cache(maxsize=256)
@@ -29,7 +31,7 @@ def is_loopback(host: str) -> bool:
 
 def _fingerprint(key: str) -> bytes:
     """Keys are looked up by their hash, so the time taken says nothing about how much of a guess was right."""
-    return sha256(key.encode(errors="surrogateescape")).digest()
+    return sha256(raw_bytes(key)).digest()
 
 
 class Agent:
@@ -69,6 +71,11 @@ class Agents:
                 raise Mistake(
                     f"the key of {agent.name} is also someone else's key or token", "agents", agent.name, "key"
                 )
+
+    def require(self, name: str | None) -> None:
+        """For a caller in this process, which names its agent once."""
+        if name is not None and name not in self.by_name:
+            raise ConfigError([f"there is no agent {name!r}{suggest(name, self.by_name)}"])
 
     async def identify(self, call: Call, store: Store) -> Agent:
         request = call.origin
@@ -111,7 +118,7 @@ class Agents:
         if self._keyless is None or not is_loopback(request.peer or ""):
             raise Failure("unauthenticated", "A valid key is needed, in X-AR-Key or as the bearer token.")
         headers, host = request.headers, host_of(request)
-        if host and not is_loopback(host) and not any(fnmatchcase(host, allowed) for allowed in self._hosts):
+        if host and not is_loopback(host) and not matches(host, self._hosts):
             raise Failure("forbidden", "Without a key, Host must be a loopback name or be listed in 'allowed_hosts'.")
         origin = headers.get("Origin")
         is_foreign = origin is not None and not is_loopback(_origin_host(origin))

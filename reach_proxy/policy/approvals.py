@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from reach_proxy.call import Budget, Call, Failure
 from reach_proxy.config.routes import ApprovalSettings
-from reach_proxy.policy.records import WRITES, WriteRecord, all_records, params_for_people
+from reach_proxy.policy.records import WRITES, WriteRecord, all_records
+from reach_proxy.policy.shown import params_for_people
 from reach_proxy.policy.webhooks import Webhooks
 from reach_proxy.routing.route import Route
 from reach_proxy.state import Store

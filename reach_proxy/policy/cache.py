@@ -10,9 +10,9 @@ from cachetools import TLRUCache
 
 from reach_proxy.call import Call, Failure, Result
 from reach_proxy.config.routes import Cache as CacheSettings
-from reach_proxy.policy.outcomes import pack, raw_bytes, unpack
+from reach_proxy.policy.outcomes import pack, unpack
 from reach_proxy.routing.route import Route
-from reach_proxy.values import digest
+from reach_proxy.values import digest, raw_bytes
 
 _ENTRY_OVERHEAD = 400
 _VARY_WITH_EVERY_CALL = ("x-ar-", "traceparent", "tracestate", "baggage", "x-request-id", "x-b3-", "x-stainless-retry")

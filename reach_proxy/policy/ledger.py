@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from msgspec import Raw
 from msgspec.structs import replace
 
+from reach_proxy.background import Background
 from reach_proxy.call import Budget, Call, Failure, Result
 from reach_proxy.config.routes import ApprovalSettings
 from reach_proxy.delivery.plan import unknown_outcome
@@ -47,8 +48,8 @@ class Ledger:
         self._store = store
         self._holds = holds
         self._approvals = approvals
-        self._running: set[asyncio.Task[Result]] = set()
-        self._mending: set[asyncio.Task[None]] = set()
+        self._running = Background()
+        self._mending = Background()
 
     async def once(self, call: Call, route: Route, approval: ApprovalSettings | None, deliver: Deliver) -> Result:
         """`approval` is set if this call needs one."""
@@ -60,9 +61,7 @@ class Ledger:
             raise _no_store(error) from error
         if call.budget.seconds == math.inf:
             call.budget = Budget(LONGEST_WRITE_SECONDS)
-        call.running = task = asyncio.create_task(self._run(call, route, draft, approval is not None, deliver))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        call.running = task = self._running.start(self._run(call, route, draft, approval is not None, deliver))
         # Unlike awaiting the task, this leaves it running when the caller is cancelled.
         await asyncio.wait([task], timeout=call.budget.remaining + _GRACE_SECONDS)
         if not task.done():
@@ -151,8 +150,7 @@ class Ledger:
             return None
 
         if len(self._mending) < _MOST_MENDING:
-            self._mending.add(task := asyncio.create_task(keep_trying()))
-            task.add_done_callback(self._mending.discard)
+            self._mending.start(keep_trying())
 
     async def _withdraw(self, claim: _Claim) -> None:
         """A call that never left, or that the target declined, spends neither key nor approval."""
@@ -184,12 +182,8 @@ class Ledger:
 
     async def close(self, grace: float) -> None:
         """Writes that are still running after `grace` seconds stay on record, and become unknown."""
-        if self._running and (unfinished := (await asyncio.wait(self._running, timeout=grace))[1]):
-            for task in unfinished:
-                task.cancel()
-            await asyncio.wait(unfinished)
-        for mending in self._mending:
-            mending.cancel()
+        await self._running.finish(grace)
+        await self._mending.finish(grace=0)
 
 
 def _no_store(error: StoreError) -> Failure:

@@ -8,7 +8,7 @@ import msgspec
 from multidict import CIMultiDict
 
 from reach_proxy.call import Failure, Reply, Result
-from reach_proxy.values import Json, JsonObject, encode
+from reach_proxy.values import Json, JsonObject, encode, raw_bytes
 
 
 class _Reply(msgspec.Struct):
@@ -27,11 +27,6 @@ class _Outcome(msgspec.Struct, omit_defaults=True):
 
 
 _decode = msgspec.json.Decoder(_Outcome, float_hook=Decimal).decode
-
-
-def raw_bytes(text: str) -> bytes:
-    """The bytes of a header or path, which need not be UTF-8."""
-    return text.encode(errors="surrogateescape")
 
 
 def pack(result: Result) -> bytes:

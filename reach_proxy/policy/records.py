@@ -12,17 +12,15 @@ from typing import Literal
 import msgspec
 
 from reach_proxy.call import Call
-from reach_proxy.mapping.forms import read_form
-from reach_proxy.mapping.mask import is_credential, without_credentials
-from reach_proxy.policy.outcomes import raw_bytes
+from reach_proxy.mapping.mask import is_credential
+from reach_proxy.policy.shown import json_or_bytes, params_for_people
 from reach_proxy.routing.route import Route
 from reach_proxy.state import Store
-from reach_proxy.values import Json, JsonObject, decode, digest, encode, readable
+from reach_proxy.values import Json, JsonObject, digest, raw_bytes
 
 WRITES = "write:"
 KEYS = "key:"
 KEY_SECONDS = 24 * 3600
-MAX_PARAMS_BYTES = 16 * 1024
 
 State = Literal["held", "approved", "denied", "sending", "done", "unknown"]
 
@@ -84,45 +82,4 @@ def fingerprint_of(call: Call, route: Route) -> str:
     headers = ((name.lower(), raw_bytes(value)) for name, value in request.headers.items() if is_credential(name))
     # Our own headers never reach the target, and a signature is new for each repeat of the same call.
     credentials = sorted(each for each in headers if not each[0].startswith("x-ar-") and "signature" not in each[0])
-    return digest(caller, request.method, raw_bytes(request.target), _body_of(call), credentials)
-
-
-def _body_of(call: Call) -> Json:
-    body = call.request.body if call.request else b""
-    try:
-        return decode(body)
-    except ValueError:
-        return body
-
-
-def params_for_people(call: Call, route: Route, limit: int = MAX_PARAMS_BYTES) -> Json:
-    """What the call asks for, without masked fields or credentials."""
-    params = call.params
-    if call.request and call.plan.forwards:
-        params = _request_for_people(call, route, limit)
-    if (size := len(encode(params))) > limit:
-        small = {name: value for name, value in list(params.items())[:50] if _fits(name, value, limit // 50)}
-        params = {**small, "_omitted": f"the rest of {size} bytes"}
-    return without_credentials(route.mask.apply(params) if route.mask else params)
-
-
-def _fits(name: str, value: Json, room: int) -> bool:
-    is_long = isinstance(value, (str, list, dict)) and len(value) > room
-    return not is_long and len(encode([name, value])) <= room
-
-
-def _request_for_people(call: Call, route: Route, limit: int) -> JsonObject:
-    request = call.request
-    assert request is not None
-    is_sensitive = call.path_params and (route.mask or any(map(is_credential, call.path_params)))
-    path = route.pattern.text if route.pattern and is_sensitive else request.path
-    shown: JsonObject = {"_request": f"{request.method} {readable(path)}", **call.params}
-    if call.carried:
-        return shown
-    if request.query:
-        shown["query"] = read_form(readable(request.query), errors="replace")
-    if request.body:
-        # Parsing a body that cannot be shown would cost several times as much as relaying it.
-        body = _body_of(call) if len(request.body) <= 2 * limit else request.body
-        shown["body"] = f"{len(body)} bytes" if isinstance(body, bytes) else body
-    return shown
+    return digest(caller, request.method, raw_bytes(request.target), json_or_bytes(request.body), credentials)

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from reach_proxy.call import Failure, HttpRequest
 from reach_proxy.state import Store, StoreError
+from reach_proxy.values import raw_bytes
 
 MAX_SKEW_SECONDS = 300
 
@@ -19,7 +20,7 @@ _SIGNED_HEADERS = ("X-AR-Timestamp", "X-AR-Nonce", "X-AR-Intent", "X-AR-Tags", "
 
 def _signature(secret: str, method: str, target: str, body: bytes, headers: Mapping[str, str]) -> str:
     lines = [method, target, hashlib.sha256(body).hexdigest(), *(headers.get(name, "") for name in _SIGNED_HEADERS)]
-    return hmac.new(secret.encode(), "\n".join(lines).encode(errors="surrogateescape"), "sha256").hexdigest()
+    return hmac.new(secret.encode(), raw_bytes("\n".join(lines)), "sha256").hexdigest()
 
 
 def sign(secret: str, method: str, target: str, body: bytes, headers: Mapping[str, str]) -> dict[str, str]:

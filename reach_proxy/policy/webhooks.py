@@ -7,6 +7,7 @@ import logging
 
 import aiohttp
 
+from reach_proxy.background import Background
 from reach_proxy.values import JsonObject, encode
 
 MAX_PENDING = 100
@@ -17,16 +18,14 @@ _log = logging.getLogger(__name__)
 
 class Webhooks:
     def __init__(self) -> None:
-        self._pending: set[asyncio.Task[None]] = set()
+        self._pending = Background()
 
     def post(self, url: str, event: JsonObject) -> None:
         """Tried three times, so a receiver may see an event twice."""
         if len(self._pending) >= MAX_PENDING:
             _log.warning("a webhook for %s was dropped: %d are still waiting", event["event"], MAX_PENDING)
             return
-        task = asyncio.create_task(self._post(url, event))
-        self._pending.add(task)
-        task.add_done_callback(self._pending.discard)
+        self._pending.start(self._post(url, event))
 
     async def _post(self, url: str, event: JsonObject) -> None:
         headers = {"Content-Type": "application/json"}
@@ -44,6 +43,4 @@ class Webhooks:
         _log.warning("the webhook for %s failed: %s", event["event"], problem)
 
     async def close(self) -> None:
-        if self._pending:
-            for task in (await asyncio.wait(self._pending, timeout=2))[1]:
-                task.cancel()
+        await self._pending.finish(grace=2)

@@ -12,11 +12,10 @@ from multidict import CIMultiDict
 from reach_proxy.call import Call, Failure, HttpRequest
 from reach_proxy.config.problems import Mistake
 from reach_proxy.mapping.template import Text
-from reach_proxy.routing.paths import Pattern, Tree, has_dot_segment, loosely, readings, segments_of
+from reach_proxy.routing.paths import EVERYTHING, Pattern, Tree, has_dot_segment, loosely, readings, segments_of
 from reach_proxy.routing.route import Route
 from reach_proxy.values import as_text
 
-_EVERYTHING = Pattern("/*")
 _METHOD_OVERRIDES = ("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override")
 
 _Claim = tuple[Route, Pattern]
@@ -49,7 +48,7 @@ class Claims:
         if request is None and route.pattern and not (route.pattern.is_prefix and has_own_request):
             request = _request_for(route.pattern, call, next(iter(route.settings.match.methods), "POST"))
         if request and (route.pattern or call.plan.forwards):
-            yield from self._among(self._as_written, route, route.pattern or _EVERYTHING, request)
+            yield from self._among(self._as_written, route, route.pattern or EVERYTHING, request)
         if (sent := self._sent.get(route)) is None:
             return
         if has_own_request and (made := _request_for(sent, call, _method_of(route))):
@@ -77,7 +76,7 @@ def _prefix_length(route: Route) -> int:
 
 def _sent_pattern(route: Route) -> Pattern | None:
     """The paths that the target can get from this route, if the caller has any say in them."""
-    request, pattern, skip = route.settings.request, route.pattern or _EVERYTHING, _prefix_length(route)
+    request, pattern, skip = route.settings.request, route.pattern or EVERYTHING, _prefix_length(route)
     if request is None:
         return Pattern("/" + "/".join(pattern.text.split("/")[skip + 1 :])) if skip else pattern
     try:
@@ -101,7 +100,7 @@ def _request_for(pattern: Pattern, call: Call, method: str) -> HttpRequest | Non
 
 
 def _check_stays_inside(route: Route, path: str) -> None:
-    pattern = route.pattern or _EVERYTHING
+    pattern = route.pattern or EVERYTHING
     prefix = max(loosely(pattern.segments), loosely(segments_of(route.settings.strip_prefix or "")), key=len)
     is_inside = all(reading is not None and reading[: len(prefix)] == prefix for reading in readings(path))
     if not (is_inside and pattern.is_prefix):

@@ -66,6 +66,9 @@ def _regex(segment: str) -> re.Pattern[str] | None:
     return re.compile(first + "".join(f"(?>(.+?){text})" for text in middle) + f"(.+){last}", re.DOTALL)
 
 
+EVERYTHING = Pattern("/*")
+
+
 class Tree(Generic[T]):
     def __init__(self) -> None:
         self._literal: dict[str, Tree[T]] = {}

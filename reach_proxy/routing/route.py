@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ from reach_proxy.mapping.mask import Mask
 from reach_proxy.mapping.params import ParamSchema, object_schema
 from reach_proxy.mapping.template import Text
 from reach_proxy.routing.paths import Pattern
-from reach_proxy.values import JsonObject, digest
+from reach_proxy.values import JsonObject, digest, matches
 
 if TYPE_CHECKING:
     from reach_proxy.delivery.jobs import JobPlan
@@ -99,7 +98,7 @@ class Route:
         """Whether the method and host suit it."""
         if self.methods and request.method not in self.methods:
             return False
-        return not self.hosts or any(fnmatchcase(host_of(request), host) for host in self.hosts)
+        return not self.hosts or matches(host_of(request), self.hosts)
 
     @cached_property
     def input_schema(self) -> JsonObject:

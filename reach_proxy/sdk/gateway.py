@@ -15,7 +15,7 @@ from reach_proxy.call import Call, Failure, HttpRequest, Result
 from reach_proxy.compile import Table, compile_table
 from reach_proxy.config.loader import Source, load
 from reach_proxy.config.problems import ConfigError
-from reach_proxy.config.tree import NOWHERE, Section, as_json, suggest
+from reach_proxy.config.tree import NOWHERE, Section, as_json
 from reach_proxy.faces.envelope import call_from
 from reach_proxy.faces.tools import tool_format
 from reach_proxy.gateway import Pipeline
@@ -46,8 +46,7 @@ class Gateway(Caller):
         if functions := tuple(tools):
             _add_functions(source.tree, functions)
         table = compile_table(source, {"state_dir": None if state_dir is None else Path(state_dir).absolute()})
-        if agent is not None and agent not in table.agents.by_name:
-            raise ConfigError([f"there is no agent {agent!r}{suggest(agent, table.agents.by_name)}"])
+        table.agents.require(agent)
         super().__init__(_InProcess(table, agent))
 
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections import deque
-from collections.abc import Coroutine, Sequence
-from fnmatch import fnmatchcase
-from typing import Any
+from collections.abc import Sequence
 
 from cachetools import LRUCache
 
+from reach_proxy.background import Background
 from reach_proxy.call import Call, Result
 from reach_proxy.config.audit import Alert
 from reach_proxy.config.settings import Settings
@@ -18,6 +16,7 @@ from reach_proxy.policy.webhooks import Webhooks
 from reach_proxy.state import Store
 from reach_proxy.telemetry.audit.trail import Trail
 from reach_proxy.telemetry.record import event_record
+from reach_proxy.values import matches
 
 
 class Alerts:
@@ -29,7 +28,7 @@ class Alerts:
         self._webhooks = webhooks
         self._trail = trail
         self._times: LRUCache[str, deque[float]] = LRUCache(MAX_CALLERS)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background()
 
     async def admit(self, call: Call, settings: Settings) -> None:
         """Refuses a blocked caller. The call that sets an alert off still goes through."""
@@ -51,9 +50,9 @@ class Alerts:
             tally = _Tally(alert, call.agent.name, call)
             is_reached = self._reaches_here(tally)
             if is_reached:
-                self._spawn(self._announce(tally, self._block(tally)))
+                self._background.start(self._announce(tally, self._block(tally)))
             if settings.redis:
-                self._spawn(self._count_with_replicas(tally, is_reached))
+                self._background.start(self._count_with_replicas(tally, is_reached))
 
     async def _count_with_replicas(self, tally: _Tally, is_announced: bool) -> None:
         count, _ = await self._store.increment(f"alert:{tally.key}", tally.seconds)
@@ -91,13 +90,8 @@ class Alerts:
         if block:
             await self.blocks.publish(block)
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
     async def close(self) -> None:
-        await asyncio.gather(*self._tasks)
+        await self._background.finish()
 
 
 class _Tally:
@@ -116,8 +110,8 @@ class _Tally:
 def _concerns(alert: Alert, agent: str, call: Call) -> bool:
     if alert.per == "user" and call.user is None:
         return False
-    return _matches(agent, alert.agents) and _matches(call.route.id if call.route else None, alert.routes)
+    return _is_covered(agent, alert.agents) and _is_covered(call.route.id if call.route else None, alert.routes)
 
 
-def _matches(name: str | None, patterns: Sequence[str]) -> bool:
-    return not patterns or (name is not None and any(fnmatchcase(name, pattern) for pattern in patterns))
+def _is_covered(name: str | None, patterns: Sequence[str]) -> bool:
+    return not patterns or (name is not None and matches(name, patterns))

@@ -10,7 +10,7 @@ import msgspec
 
 from reach_proxy.call import Call, Result
 from reach_proxy.mapping.mask import HIDDEN, Secrets, credentials_in
-from reach_proxy.policy.records import params_for_people
+from reach_proxy.policy.shown import params_for_people
 from reach_proxy.values import Json, JsonObject, readable, shorten
 
 EVENT_FACE = "admin"

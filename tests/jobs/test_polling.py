@@ -245,3 +245,11 @@ async def test_an_mcp_client_follows_a_job(gateway, reports):
         ended = await client.call_tool("reach_job", {"job_id": job_id})
     assert not started.is_error
     assert "12345678901234567890.10" in ended.content[0].text
+
+
+async def test_a_secret_in_the_status_request_does_not_come_back(gateway, reports, monkeypatch):
+    monkeypatch.setenv("STATUS_TOKEN", "tok-0123456789")
+    poll = {"request": {"path": "/jobs/{job.id}", "query": {"t": "${STATUS_TOKEN}"}}, "until": "state != 'running'"}
+    reports.status = {"state": "done", "report": {"link": "/download?t=tok-0123456789"}}
+    reach = await gateway(config(reports.url, poll=poll))
+    assert (await reach.tool("report")).data == {"link": "/download?t=***"}

@@ -377,3 +377,11 @@ async def test_large_json_is_cleaned_to_its_end_or_keeps_its_length(through, fil
     proxy, _ = await through(lambda seen: seen.send(start + filler + b'"]'))
     reply = await proxy.get("/")
     assert (reply.body, int(reply.headers["Content-Length"])) == (start + expected + b'"]', len(reply.body))
+
+
+@pytest.mark.parametrize("header", ["Content-MD5", "Content-Digest", "Repr-Digest", "Digest"])
+async def test_a_digest_goes_only_with_the_body_that_it_is_of(through, header):
+    proxy, api = await through(route=PARAMS)
+    for body in ({"a": 1}, {"a": 1, "admin": True}):
+        await proxy.send("POST", "/", body, {header: "x"})
+    assert [seen.headers.get(header) for seen in api.seen] == ["x", None]

@@ -11,8 +11,9 @@ from aiohttp import web
 from pydantic import Field
 
 from reach_proxy.call import Failure
-from reach_proxy.faces.admin.exchange import PIPELINE, json_response, read_as
+from reach_proxy.faces.admin.exchange import PIPELINE, json_response
 from reach_proxy.gateway import Pipeline
+from reach_proxy.mapping.inbound import read_as
 from reach_proxy.telemetry.audit.query import Filter, Reader, reading
 from reach_proxy.telemetry.trace import running
 

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import hmac
-from typing import TypeVar
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from reach_proxy.call import Failure
-from reach_proxy.config.fields import Model
-from reach_proxy.config.problems import Mistake, validated
+from reach_proxy.config.problems import ModelT
 from reach_proxy.gateway import Pipeline
-from reach_proxy.mapping.inbound import parse_object
+from reach_proxy.mapping.inbound import parse_object, read_as
 from reach_proxy.state import StoreError
 from reach_proxy.values import Json, encode
-
-ModelT = TypeVar("ModelT", bound=Model)
 
 PIPELINE = web.AppKey("pipeline", Pipeline)
 
@@ -42,13 +38,6 @@ async def failures_as_json(request: web.Request, handler: Handler) -> web.Stream
     except Failure as refusal:
         failure = refusal
     return json_response({"error": failure.as_json()}, failure.status)
-
-
-def read_as(model: type[ModelT], given: Json) -> ModelT:
-    try:
-        return validated(model, given)
-    except Mistake as mistake:
-        raise Failure("bad_request", f"{mistake}. The keys are {', '.join(model.model_fields)}.") from mistake
 
 
 async def body_as(model: type[ModelT], request: web.Request) -> ModelT:

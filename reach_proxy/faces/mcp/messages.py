@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from dataclasses import dataclass
 
 from reach_proxy.call import Failure
 from reach_proxy.mapping.inbound import parse_json
-from reach_proxy.values import LARGE, Json, JsonObject, decode, shorten
+from reach_proxy.values import Json, JsonObject, decode, shorten, sized
 
 STATELESS = "2026-07-28"
 WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
@@ -87,9 +86,7 @@ class Message:
 
 async def read_message(data: bytes, content_type: str = "") -> Message:
     try:
-        if len(data) > LARGE:
-            return _message_in(await asyncio.to_thread(parse_json, data, content_type))
-        return _message_in(parse_json(data, content_type))
+        return _message_in(await sized(len(data), parse_json, data, content_type))
     except Failure as failure:
         return Message.unreadable(failure, data)
 

@@ -27,12 +27,12 @@ from reach_proxy.policy.agents import check_scope
 from reach_proxy.policy.holds import Holds
 from reach_proxy.policy.jobs.answers import no_callback, no_store, pending, status_unknown
 from reach_proxy.policy.jobs.records import Job, JobRecords
-from reach_proxy.policy.outcomes import pack, raw_bytes, unpack
+from reach_proxy.policy.outcomes import pack, unpack
 from reach_proxy.policy.records import fingerprint_of
 from reach_proxy.routing.route import Route
 from reach_proxy.routing.router import Router
 from reach_proxy.state import Store, StoreError
-from reach_proxy.values import decode, digest, encode
+from reach_proxy.values import decode, digest, encode, raw_bytes
 
 MAX_REMEMBERED = 10_000
 REMEMBERED_SECONDS = 86_400

@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 
-from reach_proxy.call import Call, Failure, Reply
+from reach_proxy.call import Call, Failure, Reply, forget_old_body
 from reach_proxy.mapping.compression import Decompressor, is_compressed
 from reach_proxy.mapping.mask import HIDDEN, Mask, Secrets
 from reach_proxy.mapping.text import (
@@ -34,7 +34,6 @@ READ_AHEAD_BYTES = 16 * 1024 * 1024
 """Cleaning changes a body's length or compression, so this much JSON is looked at before the head is passed on."""
 _PAUSE_SECONDS = 0.25
 BY_LINE = ("text/event-stream", "application/x-ndjson", "application/jsonl")
-_DESCRIBE_THE_OLD_BODY = ("Content-Encoding", "Content-Length", "Content-MD5", "Content-Digest", "Digest")
 
 
 class ReplyFilter:
@@ -85,7 +84,7 @@ class ReplyFilter:
             body = secrets.scrub_bytes(body)
         if body is not plain and body != plain:
             reply.body = body
-            _forget_old_body(reply)
+            forget_old_body(reply.headers)
             media_type, declared = parse_content_type(reply.headers.get("Content-Type", ""))
             if rewritten is not None and (declared or self._charset):
                 reply.headers["Content-Type"] = f"{media_type}; charset=utf-8"
@@ -167,16 +166,11 @@ class ReplyFilter:
                 stream = streams.by_lines(stream, partial(_masked_lines, hide=hide), self._transport.reply_limit)
             else:
                 stream = streams.cleaned(stream)
-            _forget_old_body(reply)
+            forget_old_body(reply.headers)
         elif secrets and is_compressed(encoding):
             reply.stream = streams.watched(stream, encoding, secrets)
             return
         reply.stream = streams.scrubbed(stream, secrets) if secrets and secrets.needles else stream
-
-
-def _forget_old_body(reply: Reply) -> None:
-    for name in _DESCRIBE_THE_OLD_BODY:
-        reply.headers.popall(name, None)
 
 
 def _withheld(status: int | None = None) -> Failure:

@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 
 from reach_proxy.call import Call, Failure
 from reach_proxy.config.settings import Settings
+from reach_proxy.routing.language.adviser import Adviser
 from reach_proxy.routing.language.cards import Card
 from reach_proxy.routing.language.choosing import choose
 from reach_proxy.routing.language.experience import Experience
 from reach_proxy.routing.language.filling import fill
-from reach_proxy.routing.language.model import Model
 from reach_proxy.routing.language.ranking import Ranker, best
 from reach_proxy.routing.language.rules import Rules
 from reach_proxy.routing.language.sessions import Sessions
@@ -40,7 +40,7 @@ class Language:
         self._rules = Rules(self._cards)
         self._ranker = Ranker(self._cards, settings, self.experience)
         self._sessions = Sessions(store, settings.ask.session_ttl_ms / 1000)
-        self._model = Model(settings.model) if settings.model else None
+        self._adviser = Adviser(settings.model) if settings.model else None
         self._scopes: dict[str, dict[Card, None]] = {}
 
     def start(self) -> None:
@@ -67,7 +67,7 @@ class Language:
         reading, now = self._rules.read(text), self._now()
         scores = await self._ranker.scores(call, reading, now.date())
         session = await self._sessions.recall(call)
-        turn = Turn(call, reading, session, self._in_scope(call), now, self._settings, self._model)
+        turn = Turn(call, reading, session, self._in_scope(call), now, self._settings, self._adviser)
         choice = await choose(turn, scores)
         named_tags = reading.tags.union(session.tags if choice.continuation else ())
         call.tags |= named_tags
@@ -87,5 +87,5 @@ class Language:
 
     async def close(self) -> None:
         await self._ranker.close()
-        if self._model:
-            await self._model.close()
+        if self._adviser:
+            await self._adviser.close()

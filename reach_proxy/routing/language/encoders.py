@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reach_proxy.config.language import EncoderSettings
-from reach_proxy.routing.language.endpoint import Endpoint, NoAnswer
+from reach_proxy.routing.language.model_server import ModelServer, NoAnswer
 
 Vectors: TypeAlias = NDArray[np.float32]
 
@@ -88,10 +88,10 @@ class _Embeddings(msgspec.Struct):
 class RemoteEncoder:
     def __init__(self, settings: EncoderSettings) -> None:
         self._name = settings.name or "default"
-        self._endpoint = Endpoint(str(settings.address), "/embeddings", settings.api_key)
+        self._server = ModelServer(str(settings.address), "/embeddings", settings.api_key)
 
     async def encode(self, texts: Sequence[str]) -> Vectors:
-        reply = await self._endpoint.post({"model": self._name, "input": texts}, _BATCH_SECONDS)
+        reply = await self._server.post({"model": self._name, "input": texts}, _BATCH_SECONDS)
         try:
             data = sorted(msgspec.json.decode(reply, type=_Embeddings).data, key=lambda each: each.index)
             vectors = np.array([each.embedding for each in data], np.float32)
@@ -102,4 +102,4 @@ class RemoteEncoder:
         return vectors
 
     async def close(self) -> None:
-        await self._endpoint.close()
+        await self._server.close()

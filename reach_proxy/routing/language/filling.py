@@ -71,10 +71,10 @@ async def _gather(turn: Turn, card: Card, given: JsonObject, found: Extracted, *
         gathered.add(session.params, "session", doubted)
     earlier = {name: value for name, value in session.values.items() if name in gathered.missing}
     gathered.add(_still_meant(earlier, card, found), "session", doubted)
-    if turn.answer or gathered.missing - doubted:
-        answer = await turn.ask_model([card])
-        if answer.card and (answer.card is card or answer.card.is_variant_of(card)):
-            gathered.add(answer.params, "model", doubted)
+    if turn.advice or gathered.missing - doubted:
+        advice = await turn.ask_model([card])
+        if advice.card and (advice.card is card or advice.card.is_variant_of(card)):
+            gathered.add(advice.params, "model", doubted)
     return gathered
 
 

@@ -16,7 +16,7 @@ from reach_proxy.call import Call
 from reach_proxy.config.language import EncoderSettings
 from reach_proxy.routing.language.cards import Card
 from reach_proxy.routing.language.encoders import OnnxEncoder, RemoteEncoder, Vectors
-from reach_proxy.routing.language.endpoint import NoAnswer
+from reach_proxy.routing.language.model_server import NoAnswer
 
 _BATCH = 10
 """The most that some embeddings endpoints take."""

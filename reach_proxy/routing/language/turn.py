@@ -8,10 +8,10 @@ from datetime import datetime
 
 from reach_proxy.call import Call
 from reach_proxy.config.settings import Settings
+from reach_proxy.routing.language.adviser import Advice, Adviser
 from reach_proxy.routing.language.cards import Card
-from reach_proxy.routing.language.endpoint import NoAnswer
 from reach_proxy.routing.language.extraction import Extracted, extract
-from reach_proxy.routing.language.model import Answer, Model
+from reach_proxy.routing.language.model_server import NoAnswer
 from reach_proxy.routing.language.rules import Reading
 from reach_proxy.routing.language.sessions import Session
 
@@ -24,20 +24,20 @@ class Turn:
     in_scope: Collection[Card]
     now: datetime
     settings: Settings
-    model: Model | None
-    answer: Answer | None = None
+    adviser: Adviser | None
+    advice: Advice | None = None
     """The model's, once it has been asked."""
 
-    async def ask_model(self, cards: Sequence[Card]) -> Answer:
+    async def ask_model(self, cards: Sequence[Card]) -> Advice:
         """At most once in a turn."""
-        if self.answer is None:
-            self.answer = Answer(None, {})
+        if self.advice is None:
+            self.advice = Advice(None, {})
             try:
-                if self.model:
-                    self.answer = await self.model.ask(self.call, self.reading.text, cards, self.now.date())
+                if self.adviser:
+                    self.advice = await self.adviser.ask(self.call, self.reading.text, cards, self.now.date())
             except NoAnswer as reason:
                 self.call.note("consult", f"the model was of no use: {reason}")
-        return self.answer
+        return self.advice
 
     def extract(self, card: Card, asked: str | None = None) -> Extracted:
         """In "don't cancel SO1, just find it", the order's number stands in the part that is otherwise left out."""

@@ -22,7 +22,7 @@ class NoAnswer(Exception):
         self.status = status
 
 
-class Endpoint:
+class ModelServer:
     def __init__(self, address: str, path: str, api_key: str | None) -> None:
         base = URL(address)
         prefix = base.path.rstrip("/").removesuffix(path) or "/v1"
