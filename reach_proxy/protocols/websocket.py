@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, Literal
 
 import aiohttp
+import msgspec
 from pydantic import Field
 
 from reach_proxy import __version__
@@ -28,9 +29,11 @@ from reach_proxy.protocols.base import Context, Exchange, Protocol, Ticket
 from reach_proxy.protocols.connections import Awaited, Connection, Shared, hung_up
 from reach_proxy.protocols.http.base import check_headers
 from reach_proxy.protocols.payloads import SHOWN_CHARACTERS, Payload
-from reach_proxy.values import LARGE, JsonObject, as_text, encode, shorten
+from reach_proxy.values import JsonObject, TooDeep, as_text, decode, encode, shorten, sized
 
 HEARTBEAT_SECONDS = 20
+
+_unparsed_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class WebSocketSettings(TargetSettings):
@@ -134,6 +137,7 @@ class _Socket(Connection):
         self._protocol = protocol
         self._session = session
         self._socket = socket
+        self._id_field = protocol.settings.reply_id_field or protocol.settings.id_field
         self._awaited = Awaited[_Reply]()
         self._listener = asyncio.create_task(self._listen())
 
@@ -163,13 +167,26 @@ class _Socket(Connection):
 
     async def _take(self, data: str | bytes) -> None:
         """Greetings, events and whatever else answers no request are dropped."""
-        settings = self._protocol.settings
-        with suppress(ValueError):
-            utf8 = data.encode() if isinstance(data, str) else to_utf8(data, settings.charset)
-            value = await asyncio.to_thread(read_json, utf8) if len(utf8) > LARGE else read_json(utf8)
+        with suppress(ValueError, msgspec.DecodeError):
+            utf8 = data.encode() if isinstance(data, str) else to_utf8(data, self._protocol.settings.charset)
+            try:
+                value = await sized(len(utf8), read_json, utf8)
+            except ValueError as error:
+                await self._refuse(utf8, error)
+                return
             if isinstance(value, dict):
-                id_ = value.pop(settings.reply_id_field or settings.id_field, None)
-                self._awaited.settle(as_text(id_), _Reply(value, len(utf8)))
+                self._awaited.settle(as_text(value.pop(self._id_field, None)), _Reply(value, len(utf8)))
+
+    async def _refuse(self, utf8: bytes, error: ValueError) -> None:
+        """Fails the call that JSON past a limit answers, or every call if it is too deep to find its id in."""
+        code = "too_large" if isinstance(error, TooDeep) else "upstream_failed"
+        failure = partial(Failure, code, f"A reply of {self._protocol.name} cannot be read: {error}.")
+        try:
+            fields = await sized(len(utf8), _unparsed_fields, utf8)
+        except RecursionError:
+            self._awaited.fail_all(failure)
+        else:
+            self._awaited.settle(as_text(decode(bytes(fields.get(self._id_field, b"null")))), failure())
 
     async def close(self) -> None:
         try:

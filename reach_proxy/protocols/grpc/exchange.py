@@ -94,7 +94,9 @@ class GrpcCall(Exchange[_Request, bytes | _Refusal]):
                 code, words = error.code(), error.details() or ""
         if code is _Status.DEADLINE_EXCEEDED:
             raise TimeoutError
-        if code is _Status.RESOURCE_EXHAUSTED and f" vs. {self._channels.reply_limit})" in words:
+        # Requests are never compressed, so words about decompressing are the library's own, about the reply.
+        is_over_limit = f" vs. {self._channels.reply_limit})" in words or "Decompressed message larger" in words
+        if code is _Status.RESOURCE_EXHAUSTED and is_over_limit:
             raise Failure.too_large(f"The reply of {attempt.target}", self._channels.reply_limit)
         return _Refusal(code, words, attempt.call.effect == "read")
 

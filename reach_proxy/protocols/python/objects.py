@@ -11,6 +11,8 @@ import msgspec
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from reach_proxy.values import TooDeep
+
 
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
@@ -35,7 +37,9 @@ def encode_object(value: Any) -> bytes:
     """Raises `ValueError` for what JSON cannot hold."""
     try:
         return _encode(value)
-    except (TypeError, RecursionError, msgspec.MsgspecError) as error:
+    except RecursionError:
+        raise TooDeep from None
+    except (TypeError, msgspec.MsgspecError) as error:
         raise ValueError(str(error)) from None
 
 

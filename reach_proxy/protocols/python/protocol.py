@@ -27,7 +27,7 @@ from reach_proxy.protocols.base import Context, Exchange, Operation, Protocol, T
 from reach_proxy.protocols.python.functions import Function, is_tool
 from reach_proxy.protocols.python.modules import load_module, locate_module
 from reach_proxy.protocols.python.objects import encode_object
-from reach_proxy.values import JsonObject, decode
+from reach_proxy.values import JsonObject, TooDeep, decode
 
 DEFAULT_THREADS = 64
 
@@ -162,7 +162,11 @@ class _Invocation(Exchange[_Prepared, bytes | Answer]):
         return Answer(verdict="upstream_failed", complaint=f"{self._function.name} raised {type(error).__name__}")
 
     def read(self, raw: bytes | Answer) -> Answer:
-        return raw if isinstance(raw, Answer) else Answer(decode(raw))
+        if isinstance(raw, Answer):
+            return raw
+        if len(raw) > (limit := self._protocol.context.limits.reply_bytes):
+            raise Failure.too_large(f"The result of {self._function.name}", limit)
+        return Answer(decode(raw))
 
     def show(self, message: _Prepared, endpoint: Endpoint) -> str:
         arguments = ", ".join(f"{name}={encode_object(value).decode()}" for name, value in message.arguments.items())
@@ -180,5 +184,7 @@ def _returned(value: Any) -> bytes | Answer:
         value = {"media_type": "application/octet-stream", "base64": value}
     try:
         return encode_object(value)
+    except TooDeep as error:
+        raise Failure("too_large", f"The function's result cannot be read: {error}.") from None
     except ValueError as error:
         return Answer(verdict="upstream_failed", complaint=f"its result cannot be read: {error}")

@@ -60,7 +60,9 @@ class Rows:
 def _weight(values: Sequence[Any]) -> int:
     total = 16 * len(values)
     for value in values:
-        if isinstance(value, (str, bytes)):
+        if isinstance(value, str):
+            total += len(value if value.isascii() else value.encode(errors="replace"))
+        elif isinstance(value, bytes):
             total += len(value)
         elif isinstance(value, list):
             total += _weight(value)

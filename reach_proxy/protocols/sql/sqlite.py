@@ -13,7 +13,7 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
-from reach_proxy.call import Attempt
+from reach_proxy.call import Attempt, Failure
 from reach_proxy.discovery import Endpoint
 from reach_proxy.protocols.sql.driver import Account, Driver, Query, Refused, Rows, Session
 from reach_proxy.protocols.sql.settings import SQLITE_PREFIX
@@ -79,7 +79,13 @@ class _Session(Session):
         self._deadline = time.monotonic() + attempt.remaining
 
     async def run(self, query: Query, rows: Rows) -> None:
-        await self._in_thread(self._run, query, rows)
+        try:
+            await self._in_thread(self._run, query, rows)
+        except Refused as refusal:
+            # A write stays rejected, which tells the agent that it changed nothing.
+            if refusal.code == "SQLITE_TOOBIG" and query.is_read:
+                raise Failure.too_large(f"A value of {rows.target}", rows.max_bytes) from refusal
+            raise
 
     def _run(self, query: Query, rows: Rows) -> None:
         database = self._database
