@@ -131,7 +131,8 @@ class Uplink:
                     return str(message.data)
                 match wire.from_hub(message.data):
                     case wire.Request() as request:
-                        self._calls[request.id] = task = asyncio.create_task(self._answer(socket, request))
+                        answering = self._answer(socket, request, has_room=len(self._calls) < MAX_CALLS)
+                        self._calls[request.id] = task = asyncio.create_task(answering)
                         task.add_done_callback(partial(_forget, self._calls, request.id))
                     case wire.Cancel(id=request_id) if request_id in self._calls:
                         self._calls[request_id].cancel()
@@ -152,13 +153,13 @@ class Uplink:
         for route, reason in welcome.refused.items():
             _log.warning("%s does not list %s as a tool: %s", self._hub, route, reason)
 
-    async def _answer(self, socket: aiohttp.ClientWebSocketResponse, request: wire.Request) -> None:
+    async def _answer(self, socket: aiohttp.ClientWebSocketResponse, request: wire.Request, has_room: bool) -> None:
         async def respond(call: Call, result: Result) -> None:
             await socket.send_bytes(encode(self._outcome_of(request, call, result)))
 
         call = self._call_of(request)
         try:
-            self._check(request)
+            self._check(request, has_room)
             params = bytes(request.params)
             is_large = len(params) > LARGE
             call.params = await asyncio.to_thread(parse_object, params) if is_large else parse_object(params)
@@ -182,13 +183,13 @@ class Uplink:
             traceparent=request.traceparent,
         )
 
-    def _check(self, request: wire.Request) -> None:
+    def _check(self, request: wire.Request, has_room: bool) -> None:
         name = self._hello.name
         if request.route not in self._offered:
             raise Failure("no_route", f"The node {name} does not offer {request.route}.")
         if self._is_leaving:
             raise Failure("unavailable", f"The node {name} is stopping, so nothing was sent. Try again later.")
-        if len(self._calls) > MAX_CALLS:
+        if not has_room:
             raise Failure("rate_limited", f"The node {name} has {MAX_CALLS} calls running.", retry_after=1)
 
     def _outcome_of(self, request: wire.Request, call: Call, result: Result) -> wire.Outcome:

@@ -16,6 +16,7 @@ from reach_proxy.config.problems import Mistake
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.config.targets import TargetSettings
 from reach_proxy.discovery import Endpoint, Source
+from reach_proxy.mapping.params import MAX_FAULTS
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import ABSENT, Template
 from reach_proxy.protocols.base import Exchange, Protocol, Ticket
@@ -114,7 +115,7 @@ class NodeCall(Exchange[Request, tuple[str, Outcome]]):
         if fault := outcome.fault:
             attempt.sent = fault.sent or fault.code in _AFTER_SENDING or fault.code not in STATUS_OF
             raise _failure_of(_maskable(fault, link.name) if attempt.call.route and attempt.call.route.mask else fault)
-        attempt.call.dropped += outcome.dropped[:100]
+        attempt.call.dropped = [*attempt.call.dropped, *outcome.dropped][:MAX_FAULTS]
         return link.name, outcome
 
     def _link_for(self, message: Request, attempt: Attempt) -> Link:
