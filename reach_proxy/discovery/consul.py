@@ -10,7 +10,7 @@ from yarl import URL
 
 from reach_proxy.config.discovery import ConsulSettings
 from reach_proxy.discovery.listing import Instance
-from reach_proxy.discovery.registry import ANSWER_SECONDS, WATCH_SECONDS, Registry, check_status, within
+from reach_proxy.discovery.registry import ANSWER_SECONDS, WATCH_SECONDS, Registry, body_of, within
 
 
 class _Node(msgspec.Struct, rename="pascal"):
@@ -49,8 +49,7 @@ class Consul(Registry):
             # Consul adds up to a sixteenth to the wait.
             timeout = within(ANSWER_SECONDS + (WATCH_SECONDS * 17 / 16 if index else 0))
             async with session.get(asked, headers=self._headers, timeout=timeout, allow_redirects=False) as reply:
-                check_status(reply)
-                entries = msgspec.json.decode(await reply.read(), type=list[_Entry])
+                entries = msgspec.json.decode(await body_of(reply), type=list[_Entry])
                 latest = max(int(reply.headers.get("X-Consul-Index", 1)), 1)
             index = latest if latest >= index else 0
             yield [entry.instance() for entry in entries]

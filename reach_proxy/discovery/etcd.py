@@ -15,7 +15,7 @@ from yarl import URL
 
 from reach_proxy.config.discovery import EtcdSettings
 from reach_proxy.discovery.listing import Instance, RegistryError
-from reach_proxy.discovery.registry import ANSWER_SECONDS, WATCH_SECONDS, Registry, check_status, within
+from reach_proxy.discovery.registry import ANSWER_SECONDS, WATCH_SECONDS, Registry, body_of, check_status, within
 from reach_proxy.values import JsonObject
 
 _ADDRESS_KEYS = ("address", "addr", "url", "endpoint", "host", "ip")
@@ -105,10 +105,9 @@ class Etcd(Registry):
         return instances
 
 
-async def _post(session: aiohttp.ClientSession, url: URL, body: JsonObject, headers: dict[str, str]) -> bytes:
+async def _post(session: aiohttp.ClientSession, url: URL, body: JsonObject, headers: dict[str, str]) -> bytearray:
     async with session.post(url, json=body, headers=headers, allow_redirects=False) as reply:
-        check_status(reply)
-        return await reply.read()
+        return await body_of(reply)
 
 
 def instances_in(value: bytes, tags: Sequence[str]) -> list[Instance]:

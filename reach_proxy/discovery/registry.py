@@ -22,6 +22,7 @@ WATCH_SECONDS = 20
 REFILL_SECONDS = 15
 """A registry that restarts may have forgotten its instances, so an empty answer just after a failure is not used."""
 ANSWER_SECONDS = 3
+MAX_ANSWER_BYTES = 64 * 1024 * 1024
 _PAUSE_BETWEEN_ANSWERS = 0.05
 
 
@@ -79,6 +80,16 @@ def check_status(reply: aiohttp.ClientResponse) -> None:
     if reply.status != 200:
         hint = "; check its credentials" if reply.status in (400, 401, 403) else ""
         raise RegistryError(f"answered with status {reply.status}{hint}")
+
+
+async def body_of(reply: aiohttp.ClientResponse) -> bytearray:
+    check_status(reply)
+    body = bytearray()
+    async for chunk in reply.content.iter_any():
+        body += chunk
+        if len(body) > MAX_ANSWER_BYTES:
+            raise RegistryError(f"sent an answer over the limit of {MAX_ANSWER_BYTES} bytes")
+    return body
 
 
 def _cause(error: Exception) -> str:
