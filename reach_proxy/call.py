@@ -234,6 +234,8 @@ class Call:
     traceparent: str | None = None
     refusal: Failure | None = None
     """What the face could not read. It is raised once the caller is known, so that it goes on the record."""
+    only_encodes: bool = False
+    """The face does nothing with the result's data but encode it, so parts of that may stay unparsed."""
     probe: Literal["nothing", "reads", "anything"] | None = None
     """For `reach probe`: keep each message in the trace, and send only this much."""
 

@@ -51,7 +51,7 @@ def decode(data: bytes) -> Json:
         raise TooDeep from None
     except (msgspec.MsgspecError, ArithmeticError) as error:
         raise ValueError(str(error)) from None
-    if len(data) > 2 * MAX_DEPTH and _looks_deep(data) and _is_deep(value):
+    if len(data) > 2 * MAX_DEPTH and looks_deep(data) and _is_deep(value):
         raise TooDeep
     return value
 
@@ -65,7 +65,8 @@ def is_json(data: bytes) -> bool:
     return True
 
 
-def _looks_deep(data: bytes) -> bool:
+def looks_deep(data: bytes) -> bool:
+    """Whether its brackets reach `MAX_DEPTH`. Those inside strings count too."""
     steps = data.translate(_BRACKET_STEPS, _NOT_BRACKETS)
     # Taking out the innermost pairs leaves little of a list of rows, and lowers the depth by one at most.
     steps = steps.replace(b"\x01\xff", b"")

@@ -120,7 +120,8 @@ class RouteCompiler:
         timeout_ms = route.timeout_ms or target.settings.timeout_ms
         retries = target.settings.retries if route.retries is None else route.retries
         timeout = timeout_ms / 1000 if timeout_ms else DEFAULT_TIMEOUT_SECONDS
-        leg = Leg(target, exchange, shaper, timeout, retries, secrets)
+        logs_in = any(auth and auth.login for auth in (target.settings.auth, *target.settings.auth_by_agent.values()))
+        leg = Leg(target, exchange, shaper, timeout, retries, secrets, not (route.reply or route.poll or logs_in))
         forwarding = protocol.forward(route) if written is None and not route.poll else None
         if forwarding is None:
             return leg, leg

@@ -14,7 +14,8 @@ from reach_proxy.delivery.target import Leg
 from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.mask import Secrets, credentials_in
 from reach_proxy.mapping.response import Answer
-from reach_proxy.values import LARGE, TooDeep, as_text
+from reach_proxy.mapping.skimming import SKIMMED_FROM
+from reach_proxy.values import LARGE, TooDeep, as_text, sized
 
 OVERTAKEN = "overtaken"
 """The reason for cancelling an attempt that a later target has beaten."""
@@ -79,7 +80,10 @@ async def _converse(call: Call, leg: Leg, attempt: Attempt, may_log_in_again: bo
     except Failure as failure:
         secrets.scrub_failure(failure)
         raise
-    is_large = exchange.size(raw) > LARGE
+    size = exchange.size(raw)
+    if size >= SKIMMED_FROM and leg.may_skim and (result := await sized(size, _skim, call, leg, raw, secrets)):
+        return result
+    is_large = size > LARGE
     answer = await asyncio.to_thread(_read, leg, raw) if is_large else _read(leg, raw)
     if call.probe:
         attempt.shown_reply = _shown_reply(call, leg, raw, answer, secrets)
@@ -93,6 +97,14 @@ async def _converse(call: Call, leg: Leg, attempt: Attempt, may_log_in_again: bo
     if is_large:
         return await asyncio.to_thread(leg.shaper.shape, answer, call.params, secrets)
     return leg.shaper.shape(answer, call.params, secrets)
+
+
+def _skim(call: Call, leg: Leg, raw: Any, secrets: Secrets) -> Result | None:
+    """A result that is to be stored is read whole, so that it is sure to be readable later."""
+    if not call.only_encodes or call.effect != "read" or call.keeps_reply or not (skimmer := leg.shaper.skimmer):
+        return None
+    utf8 = leg.exchange.plain_json(raw)
+    return skimmer(utf8, secrets) if utf8 else None
 
 
 def _read(leg: Leg, raw: Any) -> Answer:

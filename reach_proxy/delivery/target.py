@@ -89,3 +89,5 @@ class Leg:
     retries: int
     secrets: Secrets
     """Those written in the route's own request."""
+    may_skim: bool
+    """Nothing but the shaper looks into a reply."""

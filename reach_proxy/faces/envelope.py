@@ -23,7 +23,7 @@ _TEXT_HEADERS = {
 
 
 def call_from(request: HttpRequest, face: str) -> Call:
-    call, headers = Call(face, request), request.headers
+    call, headers = Call(face, request, only_encodes=True), request.headers
     for name, field in _TEXT_HEADERS.items():
         if value := headers.get(name):
             if len(value) > MAX_HEADER_CHARACTERS or not value.isprintable():

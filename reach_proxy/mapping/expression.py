@@ -16,6 +16,8 @@ from reach_proxy.config.problems import Mistake
 from reach_proxy.config.tree import Key, as_json, number_in, suggest
 from reach_proxy.values import Json, encode
 
+Path = tuple[str, ...]
+
 _LIBRARY: Any = functions
 _LIBRARY.TYPES_MAP["Decimal"] = "number"
 _LIBRARY.REVERSE_TYPES_MAP["number"] += ("Decimal",)
@@ -95,6 +97,16 @@ class Expression:
     def optional(cls, text: str | None, *keys: Key) -> Expression | None:
         return None if text is None else cls(text, *keys)
 
+    @property
+    def compared(self) -> list[Path] | None:
+        """All that it looks at, if it does nothing but compare fields."""
+        return _fields_under(self._tree, ("comparator", "and_expression", "or_expression", "not_expression"))
+
+    @property
+    def picked(self) -> list[Path] | None:
+        """All that it gives, if it does nothing but pick fields and rename them."""
+        return _fields_under(self._tree, ("multi_select_dict", "key_val_pair"))
+
     def __call__(self, value: Json) -> Json:
         """Null where the value's types do not suit the expression."""
         try:
@@ -139,13 +151,26 @@ def _compiled(node: Any) -> Callable[[Json], Json]:
             return lambda value: pick(value) is wanted
         if isinstance(wanted, str):
             return lambda value: pick(value) == wanted
-    steps = children if node["type"] == "subexpression" else [node]
-    if all(step["type"] == "field" for step in steps):
-        return partial(_follow, [step["value"] for step in steps])
-    return partial(_interpret, node)
+    path = _path_of(node)
+    return partial(_follow, path) if path else partial(_interpret, node)
 
 
-def _follow(names: list[str], value: Json) -> Json:
+def _path_of(node: Any) -> Path | None:
+    steps = node["children"] if node["type"] == "subexpression" else [node]
+    return tuple(step["value"] for step in steps) if all(step["type"] == "field" for step in steps) else None
+
+
+def _fields_under(node: Any, kinds: tuple[str, ...]) -> list[Path] | None:
+    """None unless the tree is only paths and literals, joined by nodes of those `kinds`."""
+    if path := _path_of(node):
+        return [path]
+    if node["type"] not in ("literal", *kinds):
+        return None
+    below = [_fields_under(child, kinds) for child in node["children"]]
+    return None if None in below else [path for paths in below for path in paths or ()]
+
+
+def _follow(names: Path, value: Json) -> Json:
     for name in names:
         value = value.get(name) if isinstance(value, dict) else None
     return value
@@ -165,7 +190,7 @@ def _as_meant(operand: Any) -> Any:
     return operand
 
 
-def _lookups(node: Any) -> list[tuple[str, ...]]:
+def _lookups(node: Any) -> list[Path]:
     """Each chain of field names that is followed from the top."""
     if not isinstance(node, dict) or node["type"] == "expref":
         return []
@@ -193,7 +218,7 @@ def _only_descends(node: Any) -> bool:
     return all(each["type"] in kinds for each in _nodes(node))
 
 
-def _exists(value: Json, path: tuple[str, ...]) -> bool:
+def _exists(value: Json, path: Path) -> bool:
     """Null and the empty list are answers, so whatever lies below them counts as found."""
     for at, name in enumerate(path):
         if isinstance(value, list) and name == _EACH:
@@ -206,6 +231,6 @@ def _exists(value: Json, path: tuple[str, ...]) -> bool:
     return True
 
 
-def _exists_in_item(item: Json, path: tuple[str, ...]) -> bool:
+def _exists_in_item(item: Json, path: Path) -> bool:
     """A list inside a list may have been flattened."""
     return item is None or _exists(item, path) or (isinstance(item, list) and _exists(item, (_EACH, *path)))

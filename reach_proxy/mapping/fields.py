@@ -11,6 +11,7 @@ from reach_proxy.values import Json, decode, encode, fold
 
 _LONGEST_NAME, _LONGEST_PATH = 100, 16
 _ATOMS = frozenset({int, Decimal, bool, type(None)})
+_OPENERS = ("{", "[")
 _INDEX = re.compile(r"^\$|\[[^\]]*\]")
 
 
@@ -43,21 +44,35 @@ class Fields:
         steps = (*above[-_LONGEST_PATH:], *_steps_in_key(key))
         return None if self.includes(steps) else steps
 
-    def replace(self, value: Json, change: Callable[[Json], Json], above: tuple[str, ...] = ()) -> Json:
+    def replace(self, value: Json, change: Callable[[Json], Json]) -> Json:
         """A copy with `change` applied to each match, also inside JSON that is held in a string."""
+        return _Level(self._below, ()).replace(value, change)
+
+
+class _Level(dict[str, "_Level | None"]):
+    """The keys seen at one place in a value: None for a match. Rows repeat their keys, so each is judged once."""
+
+    def __init__(self, below: Callable[[tuple[str, ...], str], tuple[str, ...] | None], steps: tuple[str, ...]) -> None:
+        self._below, self._steps = below, steps
+
+    def __missing__(self, key: str) -> _Level | None:
+        steps = self._below(self._steps, key[-_LONGEST_NAME:])
+        self[key] = level = None if steps is None else _Level(self._below, steps)
+        return level
+
+    def replace(self, value: Json, change: Callable[[Json], Json]) -> Json:
         if isinstance(value, dict):
-            copy = {}
+            copy = value.copy()
             for key, item in value.items():
-                steps = self._below(above, key[-_LONGEST_NAME:])
-                if steps is None:
+                if (level := self[key]) is None:
                     copy[key] = change(item)
-                else:
-                    copy[key] = item if type(item) in _ATOMS else self.replace(item, change, steps)
+                elif type(item) not in _ATOMS and (type(item) is not str or item[:1] in _OPENERS):
+                    copy[key] = level.replace(item, change)
             return copy
         if isinstance(value, list):
-            return [self.replace(item, change, above) for item in value]
-        if isinstance(value, str) and value[:1] in ("{", "["):
-            return inside_text(value, lambda inner: self.replace(inner, change, above))
+            return [self.replace(item, change) for item in value]
+        if isinstance(value, str) and value[:1] in _OPENERS:
+            return inside_text(value, lambda inner: self.replace(inner, change))
         return value
 
 

@@ -96,11 +96,13 @@ class Secrets:
     def scrub_text(self, text: str) -> str:
         return str(_replace(text, _finder(self.texts))) if self.texts else text
 
+    def are_in(self, text: bytes) -> bool:
+        return any(needle in text for needle in self.needles)
+
     def scrub_data(self, value: Json, only_inside_text: bool = False) -> Json:
         if not self._distinctive:
             return value
-        text = value.encode(errors="replace") if isinstance(value, str) else encode(value)
-        if not any(needle in text for needle in self.needles):
+        if not self.are_in(value.encode(errors="replace") if isinstance(value, str) else encode(value)):
             return value
         return _replace(value, _finder(self._distinctive), self.texts if only_inside_text else frozenset())
 

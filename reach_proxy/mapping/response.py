@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from reach_proxy.call import Failure, Reply, Result
@@ -12,6 +13,7 @@ from reach_proxy.config.routes import ErrorRule, Response
 from reach_proxy.mapping.expression import Expression
 from reach_proxy.mapping.fields import Fields
 from reach_proxy.mapping.mask import Mask, Secrets
+from reach_proxy.mapping.skimming import Skimmer
 from reach_proxy.mapping.template import Template
 from reach_proxy.mapping.times import to_utc
 from reach_proxy.values import Json, JsonObject, as_text, encode, readable, shorten
@@ -86,6 +88,15 @@ class Shaper:
         for number, rule in enumerate(settings.errors):
             with under("errors", number):
                 self._rules.append(_Rule(rule))
+
+    @cached_property
+    def skimmer(self) -> Skimmer | None:
+        """None if the route has to see the whole of a good reply."""
+        settings, names = self.settings, [name for each in (self._ok, self._data) if each for name in each.names]
+        changes_values = self._mask or settings.select or settings.times or settings.max_items
+        if changes_values or any(rule.when for rule in settings.errors) or not _REPLY_FACTS.isdisjoint(names):
+            return None
+        return Skimmer.of(self._ok, self._data)
 
     def shape(self, answer: Answer, params: JsonObject, secrets: Secrets) -> Result:
         verdict = self._judge(answer)

@@ -16,7 +16,9 @@ def params_for_people(call: Call, route: Route, limit: int = MAX_PARAMS_BYTES) -
     params = call.params
     if call.request and call.plan.forwards:
         params = _request_for_people(call, route, limit)
-    if (size := len(encode(params))) > limit:
+    # Encoding them only to find them too large would cost as much as sending them.
+    is_surely_large = params is call.params and not call.dropped and call.size > 8 * limit
+    if (size := call.size if is_surely_large else len(encode(params))) > limit:
         small = {name: value for name, value in list(params.items())[:50] if _fits(name, value, limit // 50)}
         params = {**small, "_omitted": f"the rest of {size} bytes"}
     return without_credentials(route.mask.apply(params) if route.mask else params)

@@ -105,6 +105,10 @@ class Exchange(ABC, Generic[MessageT, RawT]):
     def read(self, raw: RawT) -> Answer:
         """Raises `ValueError`, with a reason that follows "the reply cannot be read:", for an unreadable reply."""
 
+    def plain_json(self, raw: RawT) -> bytes | None:
+        """If the reply is a success and `read` would only parse it as JSON: that, in UTF-8. It saves time."""
+        return None
+
     @abstractmethod
     def show(self, message: MessageT, endpoint: Endpoint) -> str:
         """For `reach probe`. Known secrets and masked values are removed afterwards."""

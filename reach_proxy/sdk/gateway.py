@@ -70,7 +70,7 @@ class _InProcess:
 
     def _new_call(self, headers: dict[str, str]) -> Call:
         call = call_from(HttpRequest("POST", "", CIMultiDict(headers)), "sdk")
-        call.origin, call.agent_name = None, self._agent
+        call.origin, call.agent_name, call.only_encodes = None, self._agent, False
         return call
 
     async def call(self, tool: str, body: bytes, headers: dict[str, str]) -> Result:

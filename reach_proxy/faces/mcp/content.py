@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from reach_proxy.call import Failure, Result
 from reach_proxy.mapping.text import is_json_type
-from reach_proxy.values import Json, JsonObject, as_text, encode
+from reach_proxy.values import Json, JsonObject, as_text, decode, encode
 
 META_KEY = "reach/meta"
 WRAPPER = "result"
@@ -38,13 +38,15 @@ def _failed(failure: Failure) -> JsonObject:
 
 
 def _succeeded(data: Json, call_id: str | None) -> JsonObject:
+    """It goes by the encoded form, because parts of `data` may be unparsed."""
     encoded = encode(data)
     files: list[JsonObject] = []
     if b"base64" in encoded:
-        encoded = encode(data := _without_files(data, files, f"reach://calls/{call_id}/files/"))
-    text = _text(data if isinstance(data, str) else encoded.decode())
+        with suppress(ValueError):
+            encoded = encode(data := _without_files(decode(encoded), files, f"reach://calls/{call_id}/files/"))
+    text = _text(decode(encoded) if encoded[:1] == b'"' else encoded.decode())
     is_one_file = isinstance(data, dict) and data.keys() == {"media_type", "bytes", "file"} and files
-    structured = Raw(encoded) if isinstance(data, dict) else {WRAPPER: Raw(encoded)}
+    structured = Raw(encoded) if encoded[:1] == b"{" else {WRAPPER: Raw(encoded)}
     return {"content": files if is_one_file else [text, *files], "structuredContent": structured, "isError": False}
 
 

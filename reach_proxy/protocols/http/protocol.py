@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from yarl import URL
 
-from reach_proxy.call import Reply
 from reach_proxy.config.fields import Location
 from reach_proxy.config.problems import Mistake, under
 from reach_proxy.config.routes import RouteSettings
-from reach_proxy.mapping.response import Answer
 from reach_proxy.protocols.base import Context, Exchange, Operation
 from reach_proxy.protocols.http.base import ProtocolOverHttp
 from reach_proxy.protocols.http.relay import Forwarding, Relay
-from reach_proxy.protocols.http.replies import read_reply
 from reach_proxy.protocols.http.settings import OverHttp
 from reach_proxy.protocols.http.translate import HttpRequestSettings, Translation
 
@@ -73,11 +69,3 @@ class Http(ProtocolOverHttp[HttpSettings, HttpRequestSettings]):
 
     def forward(self, route: RouteSettings) -> Exchange[Any, Any]:
         return Forwarding(self, route) if route.response else Relay(self, route)
-
-    def reader(self, route: RouteSettings) -> Callable[[Reply], Answer]:
-        if not (route.response and route.response.select):
-            return partial(read_reply, charset=self.settings.charset)
-        from reach_proxy.protocols.http.html import html_reader
-
-        with under("response", "select"):
-            return html_reader(route.response.select, self.settings.charset)

@@ -14,7 +14,8 @@ from reach_proxy.mapping.forms import with_query, write_form
 from reach_proxy.mapping.mask import Mask, Secrets
 from reach_proxy.mapping.response import Answer
 from reach_proxy.protocols.base import Ticket
-from reach_proxy.protocols.http.base import ExchangeOverHttp, add_credentials
+from reach_proxy.protocols.http.base import add_credentials
+from reach_proxy.protocols.http.exchange import HttpExchange
 from reach_proxy.protocols.http.filters import BY_LINE, ReplyFilter
 from reach_proxy.protocols.http.judging import answer_of
 from reach_proxy.protocols.http.settings import RequestOverHttp
@@ -42,14 +43,13 @@ def strip_prefix(target: str, prefix: str) -> str:
     return "/".join(["", *segments[count:]]) + mark + query
 
 
-class Forwarding(ExchangeOverHttp):
+class Forwarding(HttpExchange):
     forwards = True
 
     def __init__(self, protocol: Http, route: RouteSettings) -> None:
-        super().__init__(protocol, RequestOverHttp())
+        super().__init__(protocol, RequestOverHttp(), route)
         self._prefix = (route.strip_prefix or "").rstrip("/")
         self._added_headers = protocol.settings.headers
-        self._read = protocol.reader(route)
         self._reads_replies_whole = bool(route.mask) or not self.relays
 
     def build(self, params: JsonObject, call: Call, ticket: Ticket) -> HttpRequest:
@@ -77,9 +77,6 @@ class Forwarding(ExchangeOverHttp):
         return _Forwarded(
             request.method, target, headers, request.body, request.stream, None, request.after_upgrade, ticket.secrets
         )
-
-    def read(self, raw: Reply) -> Answer:
-        return self._read(raw)
 
 
 class Relay(Forwarding):

@@ -72,7 +72,7 @@ async def watched(stream: AsyncIterator[bytes], encoding: str, secrets: Secrets)
         async for chunk in stream:
             for piece in decompressor.feed(chunk):
                 ending = ending[-longest:] + piece
-                if any(needle in ending for needle in secrets.needles):
+                if secrets.are_in(ending):
                     raise ValueError("it repeats the gateway's credential")
             yield chunk
     except ValueError as error:

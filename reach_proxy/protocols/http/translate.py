@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator
 
-from reach_proxy.call import READ_METHODS, Call, Failure, HttpRequest, Reply
+from reach_proxy.call import READ_METHODS, Call, Failure, HttpRequest
 from reach_proxy.config.fields import JsonValue
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.mapping.forms import FORM_TYPE, write_form
-from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import ABSENT, Template, unused
 from reach_proxy.mapping.text import parse_content_type
 from reach_proxy.protocols.base import Ticket
-from reach_proxy.protocols.http.base import ExchangeOverHttp
+from reach_proxy.protocols.http.exchange import HttpExchange
 from reach_proxy.protocols.http.settings import RequestOverHttp
 from reach_proxy.values import Json, JsonObject, encode
 
@@ -82,15 +81,14 @@ def _sends_form(request: HttpRequestSettings, of_target: str) -> bool:
     return media_type == FORM_TYPE
 
 
-class Translation(ExchangeOverHttp):
+class Translation(HttpExchange):
     def __init__(self, protocol: Http, request: HttpRequestSettings, route: RouteSettings) -> None:
         has_body = request.body is not None or request.form is not None
         self._method = request.method or _default_method(request, route, has_body)
         if not request.model_fields_set:
             request = request.model_copy(update={"path": path_of_match(route)})
-        super().__init__(protocol, request)
+        super().__init__(protocol, request, route)
         self.reads = self._method in READ_METHODS
-        self._read = protocol.reader(route)
         of_target = _media_type_in(protocol.settings.headers)
         self._is_form = _sends_form(request, of_target)
         if self._is_form and of_target != FORM_TYPE:
@@ -119,9 +117,6 @@ class Translation(ExchangeOverHttp):
         else:
             body, media_type = encode_json(payload, self.codec), "application/json"
         return self.request(self._method, params, call, ticket, body, media_type + self._label)
-
-    def read(self, raw: Reply) -> Answer:
-        return self._read(raw)
 
 
 def encode_json(value: Json, codec: str) -> bytes:

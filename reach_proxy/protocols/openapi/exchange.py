@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from reach_proxy.call import READ_METHODS, Call, Failure, HttpRequest, Reply
+from reach_proxy.call import READ_METHODS, Call, Failure, HttpRequest
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.routes import RouteSettings
 from reach_proxy.mapping.params import ParamSchema
-from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import ABSENT, Template, unused
 from reach_proxy.protocols.base import Ticket
-from reach_proxy.protocols.http.base import ExchangeOverHttp
+from reach_proxy.protocols.http.exchange import HttpExchange
 from reach_proxy.protocols.http.translate import HttpRequestSettings
 from reach_proxy.protocols.openapi import inputs
 from reach_proxy.protocols.openapi.api import Api
@@ -26,16 +25,15 @@ if TYPE_CHECKING:
     from reach_proxy.protocols.http.protocol import Http
 
 
-class OperationCall(ExchangeOverHttp):
+class OperationCall(HttpExchange):
     def __init__(self, protocol: Http, api: Api, request: HttpRequestSettings, route: RouteSettings) -> None:
         for key in ("method", "path"):
             if getattr(request, key) is not None:
                 raise Mistake(f"the operation has its own {key}; give {key!r} or 'operation'", key)
-        super().__init__(protocol, request)
+        super().__init__(protocol, request, route)
         self._api, self._request, self._settings = api, request, protocol.settings
         self._entry = api.entry(request.operation or "")
         self.reads = self._entry.method in READ_METHODS
-        self._read = protocol.reader(route)
         self._selects = bool(route.response and route.response.select)
         self.fixed_headers.setdefault("Accept", inputs.accept_of(api.document, self._entry))
         self._in_request = self.names
@@ -135,6 +133,3 @@ class OperationCall(ExchangeOverHttp):
         elif not isinstance(filled, dict):
             raise Failure.invalid_field("", "must give an object, because the operation's arguments have names")
         return {name: value for name, value in params.items() if name in self._signature.parameters} | dict(filled)
-
-    def read(self, raw: Reply) -> Answer:
-        return self._read(raw)
