@@ -73,7 +73,7 @@ class Registry(Listing):
 
 
 def within(seconds: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(total=seconds, connect=ANSWER_SECONDS)
+    return aiohttp.ClientTimeout(total=seconds, connect=ANSWER_SECONDS, ceil_threshold=math.inf)
 
 
 def check_status(reply: aiohttp.ClientResponse) -> None:

@@ -1,6 +1,7 @@
 """A clock that moves only when a test says so, on an event loop with real sockets and threads."""
 
 import asyncio
+import math
 import time
 
 
@@ -13,7 +14,8 @@ class HeldClockLoop(asyncio.SelectorEventLoop):
         return time.monotonic() + self._ahead if self._held is None else self._held
 
     def hold(self):
-        self._held = self.time()
+        """Always at the same point in a second, because aiohttp rounds long timers up to a whole one."""
+        self._held = math.ceil(self.time()) + 0.8
 
     def release(self):
         self._held, self._ahead = None, self._held - time.monotonic()
@@ -44,7 +46,7 @@ async def until(condition, seconds=10):
 
 
 async def ends_after(task, seconds, late=0):
-    """The task's result, which must come when `seconds` have passed. aiohttp rounds long timers up, hence `late`."""
+    """The task's result, which must come when `seconds` have passed, or at most `late` more."""
     clock = asyncio.get_running_loop()
     await clock.skip(seconds - 0.05)
     for _ in range(20):
