@@ -7,7 +7,7 @@ import json
 import pytest
 
 from reach_proxy.config.problems import ConfigError
-from tests.limits.documents import JSON, KIB, MIB, nested
+from tests.limits.documents import JSON, KIB, MIB, nested, padded
 
 DEPTH, DIGITS, FIELDS = 200, 4300, 10_000
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -51,6 +51,12 @@ async def test_200_levels_come_back_whole_and_go_on_record(proxy, route):
     assert calls[-1]["params"]["a"] == json.loads(nested(DEPTH - 1))
 
 
+@pytest.mark.parametrize(("depth", "code"), [(DEPTH, None), (DEPTH + 1, "too_large")])
+async def test_a_large_reply_may_have_200_levels_too(proxy, api, depth, code):
+    api.script = lambda seen: seen.send(padded(MIB, end=b'","b":%s}' % nested(depth - 1)))
+    assert (await proxy.tool("plain")).code == code
+
+
 async def test_an_mcp_messages_own_levels_count(proxy):
     async def call(depth):
         message = b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"plain","arguments":%s}}'
@@ -92,7 +98,7 @@ async def test_an_integer_may_have_4300_digits(proxy, api):
     api.seen.clear()
     assert ((await proxy.send("POST", "/plain", too_long, JSON)).error["retryable"], api.seen) == (False, [])
     api.script = lambda seen: seen.send(too_long)
-    assert (await proxy.tool("plain")).json["success"] is False
+    assert (await proxy.tool("shaped")).json["success"] is False
 
 
 @pytest.mark.parametrize("place", ["query", "form"])
