@@ -89,6 +89,10 @@ class Failure(Exception):
         """The target may have acted. A rejection or an `unavailable` that it sent itself says that it did not."""
         return self.sent and self.code not in ("rejected", "unavailable")
 
+    def drop_frames(self) -> None:
+        """They hold the bodies that were being read, in a cycle that only the garbage collector would end."""
+        self.__traceback__ = self.__cause__ = self.__context__ = None
+
     def as_json(self) -> JsonObject:
         return {"code": self.code, "message": self.message, "retryable": self.retryable, **self.facts}
 
@@ -344,6 +348,7 @@ class Result:
 
     @classmethod
     def of(cls, failure: Failure) -> Result:
+        failure.drop_frames()
         return cls(error=failure, target=failure.target, reply=failure.reply)
 
     @property

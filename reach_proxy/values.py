@@ -33,7 +33,11 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 _NAME_SEPARATORS = str.maketrans("", "", "_-")
 
 
-class TooDeep(ValueError):
+class PastLimit(ValueError):
+    """Data that is sound, but has more of something than the gateway reads. The call is `too_large`."""
+
+
+class TooDeep(PastLimit):
     def __init__(self) -> None:
         super().__init__(f"it nests deeper than {MAX_DEPTH} levels")
 
@@ -49,7 +53,9 @@ def decode(data: bytes) -> Json:
         value = _decode(data)
     except RecursionError:
         raise TooDeep from None
-    except (msgspec.MsgspecError, ArithmeticError) as error:
+    except (msgspec.ValidationError, ArithmeticError):
+        raise PastLimit("a number has over 4300 characters, or an exponent out of range") from None
+    except msgspec.MsgspecError as error:
         raise ValueError(str(error)) from None
     if len(data) > 2 * MAX_DEPTH and looks_deep(data) and _is_deep(value):
         raise TooDeep

@@ -122,7 +122,7 @@ class _Builder:
 
     def _node(self, event: Any, depth: int) -> Any:
         self.place = self._place_of(event)
-        if depth > MAX_DEPTH:
+        if depth + isinstance(event, yaml.CollectionStartEvent) > MAX_DEPTH:
             raise Mistake(f"this nests deeper than {MAX_DEPTH} levels")
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor))

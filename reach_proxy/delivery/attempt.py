@@ -15,7 +15,7 @@ from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.mask import Secrets, credentials_in
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.skimming import SKIMMED_FROM
-from reach_proxy.values import LARGE, TooDeep, as_text, sized
+from reach_proxy.values import LARGE, PastLimit, TooDeep, as_text, sized
 
 OVERTAKEN = "overtaken"
 """The reason for cancelling an attempt that a later target has beaten."""
@@ -47,6 +47,7 @@ async def try_once(call: Call, leg: Leg, health: Health, attempt: Attempt) -> Re
     except Failure as failure:
         failure.sent, failure.target, attempt.outcome = attempt.sent, target.name, failure.code
         healthy = _shows_health(failure, call, leg, attempt, attempt.deadline - began)
+        failure.drop_frames()
         raise
     except asyncio.CancelledError as cancelled:
         attempt.outcome = OVERTAKEN if cancelled.args == (OVERTAKEN,) else "cancelled"
@@ -110,8 +111,8 @@ def _skim(call: Call, leg: Leg, raw: Any, secrets: Secrets) -> Result | None:
 def _read(leg: Leg, raw: Any) -> Answer:
     try:
         return leg.exchange.read(raw)
-    except (TooDeep, RecursionError):
-        raise Failure("too_large", f"The reply of {leg.target.name} cannot be read: {TooDeep()}.") from None
+    except PastLimit as error:
+        raise Failure("too_large", f"The reply of {leg.target.name} cannot be read: {error}.") from None
     except ValueError as error:
         return Answer(
             status=getattr(raw, "status", None),

@@ -105,7 +105,7 @@ class Etcd(Registry):
         return instances
 
 
-async def _post(session: aiohttp.ClientSession, url: URL, body: JsonObject, headers: dict[str, str]) -> bytearray:
+async def _post(session: aiohttp.ClientSession, url: URL, body: JsonObject, headers: dict[str, str]) -> bytes:
     async with session.post(url, json=body, headers=headers, allow_redirects=False) as reply:
         return await body_of(reply)
 

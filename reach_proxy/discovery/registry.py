@@ -11,6 +11,7 @@ from typing import ClassVar
 import aiohttp
 from yarl import URL
 
+from reach_proxy.call import Failure, collect
 from reach_proxy.config.discovery import RegistrySettings
 from reach_proxy.config.files import Files
 from reach_proxy.config.problems import Mistake
@@ -82,14 +83,12 @@ def check_status(reply: aiohttp.ClientResponse) -> None:
         raise RegistryError(f"answered with status {reply.status}{hint}")
 
 
-async def body_of(reply: aiohttp.ClientResponse) -> bytearray:
+async def body_of(reply: aiohttp.ClientResponse) -> bytes:
     check_status(reply)
-    body = bytearray()
-    async for chunk in reply.content.iter_any():
-        body += chunk
-        if len(body) > MAX_ANSWER_BYTES:
-            raise RegistryError(f"sent an answer over the limit of {MAX_ANSWER_BYTES} bytes")
-    return body
+    try:
+        return await collect(reply.content.iter_any(), MAX_ANSWER_BYTES, "The answer")
+    except Failure:
+        raise RegistryError(f"sent an answer over the limit of {MAX_ANSWER_BYTES} bytes") from None
 
 
 def _cause(error: Exception) -> str:

@@ -26,10 +26,10 @@ def call_from(request: HttpRequest, face: str) -> Call:
     call, headers = Call(face, request, only_encodes=True), request.headers
     for name, field in _TEXT_HEADERS.items():
         if value := headers.get(name):
-            if len(value) > MAX_HEADER_CHARACTERS or not value.isprintable():
-                call.refusal = Failure(
-                    "bad_request", f"{name} takes up to {MAX_HEADER_CHARACTERS} characters of UTF-8 text."
-                )
+            if len(value) > MAX_HEADER_CHARACTERS:
+                call.refusal = Failure("too_large", f"{name} takes up to {MAX_HEADER_CHARACTERS} characters.")
+            elif not value.isprintable():
+                call.refusal = Failure("bad_request", f"{name} takes one line of UTF-8 text.")
             else:
                 setattr(call, field, value)
     if "X-AR-Tags" in headers:

@@ -17,7 +17,7 @@ from reach_proxy.mapping.mask import Secrets
 from reach_proxy.mapping.response import Answer
 from reach_proxy.protocols.http.replies import read_reply
 from reach_proxy.state import StoreError
-from reach_proxy.values import TooDeep
+from reach_proxy.values import PastLimit
 
 
 async def serve(pipeline: Pipeline, request: HttpRequest, responder: Responder) -> None:
@@ -56,7 +56,7 @@ def _read(request: HttpRequest, body: bytes, charset: str | None) -> Answer:
         del headers["Content-Type"]
     try:
         answer = read_reply(Reply(200, "OK", headers, body), charset)
-    except TooDeep as error:
+    except PastLimit as error:
         raise Failure("too_large", f"The callback's body cannot be read: {error}.") from error
     if answer.verdict:
         raise Failure("bad_request", f"The callback was not taken: {answer.complaint}. Send it again.")

@@ -16,6 +16,8 @@ JSON_TYPE = "application/json; charset=utf-8"
 STALL_SECONDS = 120
 """How long an agent may pause while it sends a body or reads an answer."""
 
+_CHECKS = 24
+"""How often within that time a paused agent is looked at."""
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -73,13 +75,15 @@ class Responder:
 
     async def _drain(self, transport: asyncio.Transport, patience: float | None) -> None:
         """Waits for as long as the agent keeps reading."""
-        while self.raw.protocol.writing_paused:
-            waiting = transport.get_write_buffer_size()
-            try:
-                async with asyncio.timeout(patience):
-                    await self.raw.writer.drain()
-                return
-            except TimeoutError:
-                if transport.get_write_buffer_size() >= waiting:
-                    transport.abort()
-                    raise ConnectionResetError("the agent has stopped reading") from None
+        # A task, because cancelling aiohttp's wait would spoil every later one.
+        drained, quiet_checks = asyncio.create_task(self.raw.writer.drain()), 0
+        try:
+            while quiet_checks < _CHECKS:
+                waiting = transport.get_write_buffer_size()
+                if (await asyncio.wait([drained], timeout=patience and patience / _CHECKS))[0]:
+                    return drained.result()
+                quiet_checks = 0 if transport.get_write_buffer_size() < waiting else quiet_checks + 1
+        finally:
+            drained.cancel()
+        transport.abort()
+        raise ConnectionResetError("the agent has stopped reading")

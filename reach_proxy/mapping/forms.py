@@ -5,7 +5,7 @@ from __future__ import annotations
 from urllib.parse import quote, unquote_plus
 
 from reach_proxy.call import Failure
-from reach_proxy.values import Json, JsonObject, as_text
+from reach_proxy.values import Json, JsonObject, PastLimit, as_text
 
 FORM_TYPE = "application/x-www-form-urlencoded"
 MAX_FIELDS = 10_000
@@ -15,7 +15,7 @@ def read_form(text: str, codec: str = "utf-8", errors: str = "strict") -> JsonOb
     """A repeated name gives a list. Raises `ValueError` for bytes that are not in `codec`, unless `errors` says."""
     pairs, is_escaped = text.split("&", MAX_FIELDS), "%" in text or "+" in text
     if len(pairs) > MAX_FIELDS and errors == "strict":
-        raise ValueError(f"it has more than {MAX_FIELDS} fields")
+        raise PastLimit(f"it has more than {MAX_FIELDS} fields")
     fields: JsonObject = {}
     for pair in filter(None, pairs):
         name, _, value = pair.partition("=")

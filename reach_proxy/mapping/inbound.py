@@ -9,7 +9,7 @@ from reach_proxy.config.problems import Mistake, ModelT, validated
 from reach_proxy.mapping.compression import decompress, is_compressed
 from reach_proxy.mapping.forms import FORM_TYPE, read_form, write_form
 from reach_proxy.mapping.text import codec_of, is_json_type, parse_content_type, read_json, to_utf8
-from reach_proxy.values import Json, JsonObject, TooDeep, as_text, encode, fold, shorten
+from reach_proxy.values import Json, JsonObject, PastLimit, as_text, encode, fold, shorten
 
 
 async def read_body(request: HttpRequest, limit: int) -> bytes:
@@ -26,8 +26,8 @@ async def read_body(request: HttpRequest, limit: int) -> bytes:
 def parse_json(body: bytes, content_type: str = "") -> Json:
     try:
         return read_json(to_utf8(body, parse_content_type(content_type)[1]))
-    except TooDeep as error:
-        raise Failure("too_large", f"The request's body cannot be read: {error}. Send something flatter.") from error
+    except PastLimit as error:
+        raise Failure("too_large", f"The request's body cannot be read: {error}. Send less.") from error
     except ValueError as error:
         raise Failure("bad_request", f"The request's body is not JSON ({error}). Send a JSON object.") from error
 
@@ -72,7 +72,8 @@ class Carried:
             codec = codec_of(b"", charset) if is_form else ""
             fields = read_form(body.decode(codec), codec) if is_form else parse_object(body, content_type)
         except ValueError as error:
-            raise Failure("bad_request", f"The request's query or form cannot be read: {error}.") from error
+            code = "too_large" if isinstance(error, PastLimit) else "bad_request"
+            raise Failure(code, f"The request's query or form cannot be read: {error}.") from error
         if unlabelled and media_type == FORM_TYPE and b"=" in body:
             # A target that believed the label would find fields in it that were never checked.
             request.headers["Content-Type"] = "application/json"

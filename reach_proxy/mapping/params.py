@@ -96,9 +96,8 @@ class ParamSchema:
         if not is_valid:
             errors = islice(narrowed(self._validator.iter_errors(cleaned)), MAX_FAULTS)
             faults += (fault_of(error, self._shapes) for error in errors)
-        if reject_unknown or not findings.unknown:
-            return Cleaned(cleaned, [], faults)
-        return Cleaned(cleaned, [shorten(path, 200) for path in islice(findings.unknown, MAX_FAULTS)], faults)
+        dropped = () if reject_unknown else islice(findings.unknown, MAX_FAULTS)
+        return Cleaned(cleaned, [shorten(path, 200) for path in dropped], faults[:MAX_FAULTS])
 
 
 def _no_fetching(uri: str) -> NoReturn:

@@ -6,7 +6,7 @@ import codecs
 import re
 from functools import lru_cache
 
-from reach_proxy.values import LARGE, Json, TooDeep, decode, is_json, readable
+from reach_proxy.values import LARGE, Json, PastLimit, decode, is_json, readable
 
 _BYTE_ORDER_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "ascii": "utf-8"}
@@ -61,7 +61,7 @@ def read_json(utf8: bytes) -> Json:
     """Raises `ValueError` if the text is not JSON even without its stray control characters."""
     try:
         return decode(utf8)
-    except TooDeep:
+    except PastLimit:
         raise
     except ValueError:
         utf8.decode()  # If the charset is at fault, this says so.

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from yarl import URL
 
+from reach_proxy import __version__
 from reach_proxy.call import Attempt, Call
 from reach_proxy.config.fields import Model
 from reach_proxy.config.files import Files
@@ -22,9 +23,13 @@ from reach_proxy.config.routes import RouteSettings
 from reach_proxy.config.settings import Limits
 from reach_proxy.config.targets import TargetSettings
 from reach_proxy.discovery import Endpoint
-from reach_proxy.mapping.mask import Secrets
+from reach_proxy.mapping.mask import HIDDEN, Secrets, is_credential
 from reach_proxy.mapping.response import Answer
 from reach_proxy.values import JsonObject
+
+USER_AGENT = f"reach-proxy/{__version__}"
+SHOWN_CHARACTERS = 20_000
+"""How much of a message `reach probe` prints."""
 
 SettingsT = TypeVar("SettingsT", bound=TargetSettings)
 RequestT = TypeVar("RequestT", bound=Model)
@@ -182,3 +187,7 @@ class Protocol(ABC, Generic[SettingsT, RequestT]):
 
     async def close(self) -> None:
         """Called when no call uses the target any more. Connections open on first use."""
+
+
+def shown_headers(headers: Iterable[tuple[str, str]]) -> list[str]:
+    return [f"{name}: {HIDDEN if is_credential(name) else value}" for name, value in headers]

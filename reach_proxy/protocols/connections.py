@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hasha
 from contextlib import asynccontextmanager
 from typing import Any, Generic, TypeVar
 
+from reach_proxy.background import Background
 from reach_proxy.call import Attempt, Failure
 from reach_proxy.protocols.base import Ticket
 
@@ -48,13 +49,11 @@ def name_and_password(ticket: Ticket) -> tuple[str, str] | None:
 
 class _Keeper(Generic[ConnectionT]):
     def __init__(self) -> None:
-        self._closing: set[asyncio.Task[None]] = set()
+        self._closing = Background()
 
     def discard(self, connection: ConnectionT) -> None:
         """Closes it in the background, so that no call waits for that."""
-        task = asyncio.create_task(self._close(connection))
-        self._closing.add(task)
-        task.add_done_callback(self._closing.discard)
+        self._closing.start(self._close(connection))
 
     @staticmethod
     async def _close(connection: ConnectionT) -> None:
@@ -100,7 +99,7 @@ class Pool(_Keeper[ConnectionT]):
     async def close(self) -> None:
         for key in list(self._idle):
             self.drop_idle(key)
-        await asyncio.gather(*self._closing)
+        await self._closing.finish()
 
 
 class _Line(Generic[ConnectionT]):
@@ -164,7 +163,7 @@ class Shared(_Keeper[ConnectionT]):
     async def close(self) -> None:
         for key, line in list(self._lines.items()):
             self._retire(key, line)
-        await asyncio.gather(*self._closing)
+        await self._closing.finish()
 
 
 class Awaited(Generic[ResultT]):

@@ -14,13 +14,12 @@ from urllib.parse import unquote, urldefrag, urljoin
 from multidict import CIMultiDict
 from yarl import URL
 
-from reach_proxy import __version__
 from reach_proxy.call import Attempt, Budget, Call, Failure, HttpRequest, Reply
 from reach_proxy.config.fields import is_url
 from reach_proxy.config.files import MAX_FILE_BYTES
 from reach_proxy.config.problems import Mistake
 from reach_proxy.discovery import Endpoint
-from reach_proxy.protocols.base import Context
+from reach_proxy.protocols.base import USER_AGENT, Context
 from reach_proxy.protocols.fixed_auth import fixed_ticket
 from reach_proxy.protocols.http.settings import OverHttp
 from reach_proxy.protocols.http.transport import Transport
@@ -126,7 +125,7 @@ class Fetcher:
         settings = self._settings
         if settings.tls and not is_own:
             settings = settings.model_copy(update={"tls": settings.tls.model_copy(update={"server_name": None})})
-        headers = CIMultiDict({"Host": "", "User-Agent": f"reach-proxy/{__version__}", "Accept-Encoding": "gzip"})
+        headers = CIMultiDict({"Host": "", "User-Agent": USER_AGENT, "Accept-Encoding": "gzip"})
         if with_credentials:
             headers.update(settings.headers)
             headers.update(fixed_ticket(settings.auth).headers if settings.auth else {})

@@ -19,7 +19,7 @@ from reach_proxy.protocols.http.replies import read_reply
 from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
 from reach_proxy.protocols.http.translate import encode_json
 from reach_proxy.protocols.payloads import Payload
-from reach_proxy.values import Json, JsonObject, TooDeep, as_text
+from reach_proxy.values import Json, JsonObject, PastLimit, as_text
 
 _ID = 1
 """HTTP already pairs each reply with its request."""
@@ -67,7 +67,7 @@ class JsonRpcCall(ExchangeOverHttp):
         declared = parse_content_type(raw.headers.get("Content-Type", ""))[1]
         try:
             message = read_json(to_utf8(raw.body, self.charset, declared))
-        except TooDeep:
+        except PastLimit:
             raise
         except ValueError as error:
             return unreadable_answer(raw, self.charset, str(error))

@@ -6,9 +6,6 @@ from reach_proxy.config.tree import Key
 from reach_proxy.mapping.template import ABSENT, Template, unused
 from reach_proxy.values import Json, JsonObject
 
-SHOWN_CHARACTERS = 20_000
-"""How much of a message `reach probe` prints."""
-
 
 class Payload:
     """The template written at `key`, else the params that no placeholder elsewhere in the request takes."""

@@ -14,7 +14,6 @@ import aiohttp
 import msgspec
 from pydantic import Field
 
-from reach_proxy import __version__
 from reach_proxy.call import Attempt, Call, Failure
 from reach_proxy.config.fields import JsonValue, Many, Model
 from reach_proxy.config.problems import Mistake
@@ -25,11 +24,11 @@ from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.mask import is_credential
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.text import read_json, to_utf8
-from reach_proxy.protocols.base import Context, Exchange, Protocol, Ticket
+from reach_proxy.protocols.base import SHOWN_CHARACTERS, USER_AGENT, Context, Exchange, Protocol, Ticket
 from reach_proxy.protocols.connections import Awaited, Connection, Shared, hung_up
 from reach_proxy.protocols.http.base import check_headers
-from reach_proxy.protocols.payloads import SHOWN_CHARACTERS, Payload
-from reach_proxy.values import JsonObject, TooDeep, as_text, decode, encode, shorten, sized
+from reach_proxy.protocols.payloads import Payload
+from reach_proxy.values import JsonObject, PastLimit, as_text, decode, encode, shorten, sized
 
 HEARTBEAT_SECONDS = 20
 
@@ -96,7 +95,7 @@ class WebSocket(Protocol[WebSocketSettings, WebSocketRequest]):
 
     async def connect(self, endpoint: Endpoint, credentials: Mapping[str, str]) -> _Socket:
         settings, url = self.settings, endpoint.url
-        headers = {"Host": endpoint.authority, "User-Agent": f"reach-proxy/{__version__}"}
+        headers = {"Host": endpoint.authority, "User-Agent": USER_AGENT}
         name = (settings.tls and settings.tls.server_name) or url.raw_host
         session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), middlewares=[_only_upgrades])
         try:
@@ -179,7 +178,7 @@ class _Socket(Connection):
 
     async def _refuse(self, utf8: bytes, error: ValueError) -> None:
         """Fails the call that JSON past a limit answers, or every call if it is too deep to find its id in."""
-        code = "too_large" if isinstance(error, TooDeep) else "upstream_failed"
+        code = "too_large" if isinstance(error, PastLimit) else "upstream_failed"
         failure = partial(Failure, code, f"A reply of {self._protocol.name} cannot be read: {error}.")
         try:
             fields = await sized(len(utf8), _unparsed_fields, utf8)

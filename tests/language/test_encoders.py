@@ -8,6 +8,9 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from reach_proxy.call import Call
+from reach_proxy.config.language import EncoderSettings
+from reach_proxy.routing.language.encoders import OnnxEncoder
+from reach_proxy.routing.language.model_server import NoAnswer
 from tests.support.gateways import eventually, reach, write_config
 from tests.support.servers import missing
 
@@ -32,6 +35,18 @@ async def test_an_english_encoder_finds_a_paraphrase_and_leaves_chinese_alone(as
     assert (await proxy.ask(paraphrase)).meta["route"] == "vet"
     assert (await proxy.ask("what is the capital of France")).meta["route"] is None
     assert (await proxy.ask("我的轮胎扎了")).meta["score"] == (await plain.ask("我的轮胎扎了")).meta["score"]
+
+
+async def test_an_onnx_encoder_reads_128_tokens():
+    encoder = OnnxEncoder(EncoderSettings(name=ENGLISH))
+    try:
+        for words, is_read in ((125, True), (126, False)):
+            cat, dog = await encoder.encode(["a " * words + animal for animal in ("cat", "dog")])
+            assert (cat != dog).any() == is_read, "the model's two marks count too"
+    except NoAnswer:
+        missing(f"{ENGLISH}, from a model hub that does not answer,")
+    finally:
+        await encoder.close()
 
 
 def by_topic(seen):

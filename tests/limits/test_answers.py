@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.limits.documents import KIB, padded
+from tests.limits.documents import KIB, nested, padded
 
 STRICT = {"properties": {"numbers": {"type": "array", "items": {"type": "integer"}}}}
 
@@ -61,7 +61,7 @@ async def test_a_masked_param_is_looked_for_in_results_from_6_characters(one_rou
 
 
 @pytest.mark.parametrize(
-    ("columns", "rows", "fits"), [(1000, 1, True), (1001, 1, False), (50, 100, True), (50, 103, False)]
+    ("columns", "rows", "fits"), [(1000, 1, True), (1001, 1, False), (50, 100, True), (50, 101, False)]
 )
 async def test_a_table_has_bounded_columns_and_cells(one_route, monkeypatch, columns, rows, fits):
     monkeypatch.setattr("reach_proxy.protocols.http.html.MAX_CELLS", 5000)
@@ -69,3 +69,23 @@ async def test_a_table_has_bounded_columns_and_cells(one_route, monkeypatch, col
     proxy = await one_route(lambda seen: seen.send(page, kind="text/html"), response={"select": {"rows": "table"}})
     reply = await proxy.tool("it")
     assert reply.data == {"rows": [["x"] * columns] * rows} if fits else "a table has over" in reply.error["message"]
+
+
+async def test_unknown_and_wrong_params_are_100_faults_together(one_route):
+    gateway = await one_route(params=STRICT, unknown_params="reject")
+    params = {"numbers": ["x"] * 101} | {f"p{number}": 1 for number in range(101)}
+    assert len((await gateway.tool("it", params)).error["fields"]) == 100
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "keys"),
+    [
+        (b'{"a":%s}' % (b"9" * 4301), "application/json", {"mask": ["phone"]}),
+        (b"<table><tr><td colspan=1001>x</table>", "text/html", {"response": {"select": {"rows": "table"}}}),
+        (nested(201), "application/json", {"request": None, "mask": ["phone"]}),
+    ],
+    ids=["digits", "columns", "depth under a mask"],
+)
+async def test_past_a_limit_a_reply_is_too_large(one_route, body, kind, keys):
+    gateway = await one_route(lambda seen: seen.send(body, kind=kind), match={"path": "/it"}, **keys)
+    assert (await gateway.get("/it")).code == "too_large"

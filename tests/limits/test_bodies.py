@@ -178,3 +178,17 @@ async def test_the_cache_holds_64_mib(capped, api):
     most, rest, too_much = 63 * MIB, MIB - 2 * KIB, MIB
     assert await sources(most, rest, most, rest) == ["live", "live", "cache", "cache"]
     assert await sources(too_much, rest, most) == ["live", "cache", "live"]
+
+
+@pytest.mark.parametrize("side", ["request", "reply", "chunked reply"])
+async def test_a_refused_body_is_given_back_at_once(capped, target, side):
+    def chunked(seen):
+        seen.start_chunked("application/json")
+        seen.chunk(bytes(97 * MIB))
+
+    packed = {**JSON, "Content-Encoding": "gzip"}
+    server = await target(chunked if "chunked" in side else lambda seen: seen.send(bomb("gzip"), headers=packed))
+    route = {"id": "it", "target": "api", "effect": "read", "request": {"method": "POST"}}
+    gateway = await capped({"targets": {"api": {"address": server.url}}, "routes": [route]}, 400 * MIB)
+    arguments, times = ((bomb("gzip"), packed), 30) if side == "request" else ((), 5)
+    assert [(await gateway.tool("it", *arguments)).code for _ in range(times)] == ["too_large"] * times

@@ -49,7 +49,7 @@ async def test_an_agent_may_pause_for_120_s_in_a_body(clock, agent):
     assert b" 400 " in await ends_after(asyncio.create_task(reader.readline()), 120)
 
 
-@pytest.mark.parametrize(("pause", "is_whole"), [(119, True), (241, False)])
+@pytest.mark.parametrize(("pause", "is_whole"), [(119, True), (131, False)])
 async def test_an_agent_may_pause_for_120_s_in_an_answer(clock, agent, api, pause, is_whole):
     (reader, writer), api.script = agent, lambda seen: seen.send(padded(16 * MIB))
     writer.write(TOOL + b"\r\n")
@@ -125,3 +125,20 @@ async def test_a_connection_may_take_5_s(clock, gateway):
     assert "no connection in time" in (await ends_after(call, 5)).error["message"]
     accepted[0].close()
     silent.close()
+
+
+async def test_an_agent_that_stops_reading_is_dropped_after_120_s(clock, agent, api):
+    (reader, writer), api.script = agent, lambda seen: seen.send(padded(16 * MIB))
+    writer.write(TOOL + b"\r\n")
+    await reader.readexactly(6 * MIB)
+    await clock.skip(130)
+    assert len(await reader.read()) < 10 * MIB
+
+
+async def test_an_agent_that_reads_slowly_is_served_to_the_end(clock, agent, api):
+    (reader, writer), api.script = agent, lambda seen: seen.send(padded(32 * MIB))
+    writer.write(TOOL + b"\r\n")
+    for _ in range(4):
+        await reader.readexactly(4 * MIB)
+        await clock.skip(100)
+    assert len(await reader.read()) > 16 * MIB

@@ -96,9 +96,9 @@ async def test_an_integer_may_have_4300_digits(proxy, api):
     for route in ("plain", "checked", "shaped", "written", "filtered"):
         assert (await proxy.send("POST", f"/{route}", fits, JSON)).body == fits
     api.seen.clear()
-    assert ((await proxy.send("POST", "/plain", too_long, JSON)).error["retryable"], api.seen) == (False, [])
+    assert ((await proxy.send("POST", "/plain", too_long, JSON)).code, api.seen) == ("too_large", [])
     api.script = lambda seen: seen.send(too_long)
-    assert (await proxy.tool("shaped")).json["success"] is False
+    assert (await proxy.tool("shaped")).code == "too_large"
 
 
 @pytest.mark.parametrize("place", ["query", "form"])
@@ -109,7 +109,7 @@ async def test_a_query_or_form_may_have_10_000_fields(proxy, api, place):
         return await proxy.send("POST", f"/plain{query}", body, FORM)
 
     assert (await send(FIELDS)).json == {"a": ["1"] * FIELDS}
-    assert ("10000 fields" in (await send(FIELDS + 1)).error["message"], len(api.seen)) == (True, 1)
+    assert ((await send(FIELDS + 1)).code, len(api.seen)) == ("too_large", 1)
 
 
 async def status_of(proxy, target, headers):
@@ -139,4 +139,12 @@ async def test_the_gateways_own_headers_may_have_1024_characters(gateway, api, n
     settings["routes"].append({"id": "named", "target": "api", "match": {"intents": [longest], "path": "/any"}})
     proxy = await gateway(settings)
     fits, too_long = [await proxy.send("POST", "/any", {}, {name: value}) for value in (longest, longest + "é")]
-    assert (fits.status, "1024 characters" in too_long.error["message"], len(api.seen)) == (200, True, 1)
+    assert (fits.status, too_long.code, len(api.seen)) == (200, "too_large", 1)
+
+
+async def test_an_empty_yaml_collection_counts_as_a_level(gateway):
+    body = '{"a":' * 196 + "{}" + "}" * 196
+    with pytest.raises(ConfigError, match="deeper than 200"):
+        await gateway(
+            f"targets: {{t: {{address: '127.0.0.1:1'}}}}\nroutes: [{{id: it, target: t, request: {{body: {body}}}}}]"
+        )

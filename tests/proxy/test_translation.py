@@ -204,7 +204,7 @@ async def test_a_file_comes_back_as_base64(translating):
     assert (await proxy.tool("it")).data == {"media_type": "image/png", "base64": "iVBORw=="}
 
 
-@pytest.mark.parametrize("body", [b"{", b"[1]", b"\xff\xfe\x00", b'{"a": "\\ud800"}', b'{"a": 1' + b"0" * 5000 + b"}"])
+@pytest.mark.parametrize("body", [b"{", b"[1]", b"\xff\xfe\x00", b'{"a": "\\ud800"}'])
 async def test_a_body_that_is_no_json_object_is_a_bad_request(translating, body):
     proxy, api = await translating(READ)
     reply = await proxy.send("POST", "/_reach/tools/it", body)

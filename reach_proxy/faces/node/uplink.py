@@ -21,7 +21,7 @@ from reach_proxy.mapping.inbound import parse_object
 from reach_proxy.policy.agents import Agent
 from reach_proxy.protocols.node import wire
 from reach_proxy.routing.route import Route
-from reach_proxy.values import LARGE, encode
+from reach_proxy.values import encode, sized
 
 FIRST_BACKOFF_SECONDS = 0.25
 LONGEST_BACKOFF_SECONDS = 10.0
@@ -160,9 +160,7 @@ class Uplink:
         call = self._call_of(request)
         try:
             self._check(request, has_room)
-            params = bytes(request.params)
-            is_large = len(params) > LARGE
-            call.params = await asyncio.to_thread(parse_object, params) if is_large else parse_object(params)
+            call.params = await sized(len(request.params), parse_object, bytes(request.params))
         except Failure as failure:
             call.refusal = failure
         with suppress(ConnectionError):
@@ -181,6 +179,7 @@ class Uplink:
             idempotency_key=request.idempotency_key,
             timeout_ms=request.timeout_ms,
             traceparent=request.traceparent,
+            only_encodes=True,
         )
 
     def _check(self, request: wire.Request, has_room: bool) -> None:

@@ -13,12 +13,11 @@ from typing import Any
 
 import grpc
 
-from reach_proxy import __version__
 from reach_proxy.call import Attempt
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
-from reach_proxy.protocols.base import Context
+from reach_proxy.protocols.base import USER_AGENT, Context
 from reach_proxy.protocols.connections import Connection, Shared
 from reach_proxy.protocols.grpc.settings import GrpcSettings
 
@@ -83,7 +82,7 @@ class Channels:
             "grpc.use_local_subchannel_pool": 1,
             "grpc.max_receive_message_length": min(self.reply_limit, 2**31 - 1),
             "grpc.default_authority": (tls and tls.server_name) or endpoint.authority,
-            "grpc.primary_user_agent": f"reach-proxy/{__version__}",
+            "grpc.primary_user_agent": USER_AGENT,
         }
         if tls or endpoint.url.scheme in ("grpcs", "https"):
             return library.secure_channel(f"dns:///{endpoint.label}", self._credentials, list(options.items()))

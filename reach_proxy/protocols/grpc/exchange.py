@@ -12,14 +12,13 @@ from google.protobuf.message_factory import GetMessageClass
 
 from reach_proxy.call import Attempt, Call, Failure
 from reach_proxy.discovery import Endpoint
-from reach_proxy.mapping.mask import HIDDEN, is_credential
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import Template
-from reach_proxy.protocols.base import Exchange, Ticket
+from reach_proxy.protocols.base import SHOWN_CHARACTERS, Exchange, Ticket, shown_headers
 from reach_proxy.protocols.grpc import messages
 from reach_proxy.protocols.grpc.channels import PRINTABLE, Channels, Metadata, as_metadata, check_metadata
 from reach_proxy.protocols.grpc.settings import GrpcRequest
-from reach_proxy.protocols.payloads import SHOWN_CHARACTERS, Payload
+from reach_proxy.protocols.payloads import Payload
 from reach_proxy.values import Json, JsonObject, as_text, shorten
 
 _Status = grpc.StatusCode
@@ -114,7 +113,7 @@ class GrpcCall(Exchange[_Request, bytes | _Refusal]):
         return 8 * len(raw) if isinstance(raw, bytes) else 0
 
     def show(self, message: _Request, endpoint: Endpoint) -> str:
-        lines = [f"{name}: {HIDDEN if is_credential(name) else value}" for name, value in message.metadata]
+        lines = shown_headers(message.metadata)
         content = as_text(messages.read(self._classes[0].FromString(message.content)))
         return "\n".join([f"{endpoint.label}{self._path}", *lines, "", shorten(content, SHOWN_CHARACTERS)])
 

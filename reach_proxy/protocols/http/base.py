@@ -9,16 +9,24 @@ from urllib.parse import quote
 
 from multidict import CIMultiDict
 
-from reach_proxy import __version__
 from reach_proxy.call import Attempt, Call, Failure, HttpRequest, Reply
 from reach_proxy.config.fields import is_url
 from reach_proxy.config.problems import Mistake
 from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.forms import escape, with_query, write_form
-from reach_proxy.mapping.mask import HIDDEN, is_credential
+from reach_proxy.mapping.mask import is_credential
 from reach_proxy.mapping.template import Template, Text
 from reach_proxy.mapping.text import codec_named
-from reach_proxy.protocols.base import Context, Exchange, Protocol, RequestT, Ticket
+from reach_proxy.protocols.base import (
+    SHOWN_CHARACTERS,
+    USER_AGENT,
+    Context,
+    Exchange,
+    Protocol,
+    RequestT,
+    Ticket,
+    shown_headers,
+)
 from reach_proxy.protocols.http.judging import lenient_text
 from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
 from reach_proxy.protocols.http.transport import Transport, full_target
@@ -29,7 +37,6 @@ OverHttpT = TypeVar("OverHttpT", bound=OverHttp)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SAFE_IN_QUERY = "%&=+:@!$'()*,;/?[]"
-_SHOWN_CHARACTERS = 20_000
 
 
 class ProtocolOverHttp(Protocol[OverHttpT, RequestT]):
@@ -131,9 +138,7 @@ class ExchangeOverHttp(Exchange[HttpRequest, Reply]):
         self._path = PathTemplate(path, self.codec)
         self._query = Template(query | request.query) if query or request.query else None
         self._headers = Template(request.headers) if request.headers else None
-        self.fixed_headers = CIMultiDict(
-            {"Host": "", "User-Agent": f"reach-proxy/{__version__}", "Accept-Encoding": "gzip, deflate"}
-        )
+        self.fixed_headers = CIMultiDict({"Host": "", "User-Agent": USER_AGENT, "Accept-Encoding": "gzip, deflate"})
         self.fixed_headers.update(protocol.settings.headers)
         self.path_names = self._path.names
         self.names = self._path.names.union(*(part.names for part in (self._query, self._headers) if part))
@@ -183,6 +188,6 @@ class ExchangeOverHttp(Exchange[HttpRequest, Reply]):
 
 
 def _shown(start_line: str, headers: CIMultiDict[str], body: bytes, charset: str | None) -> str:
-    lines = [f"{name}: {HIDDEN if is_credential(name) else value}" for name, value in headers.items() if name != "Host"]
-    text = lenient_text(body[: 4 * _SHOWN_CHARACTERS], headers, charset)
-    return "\n".join([start_line, *lines, "", shorten(text, _SHOWN_CHARACTERS)]).rstrip()
+    lines = shown_headers(header for header in headers.items() if header[0] != "Host")
+    text = lenient_text(body[: 4 * SHOWN_CHARACTERS], headers, charset)
+    return "\n".join([start_line, *lines, "", shorten(text, SHOWN_CHARACTERS)]).rstrip()

@@ -25,7 +25,7 @@ from reach_proxy.mapping.text import (
 from reach_proxy.protocols.http import streams
 from reach_proxy.protocols.http.transport import Transport
 from reach_proxy.protocols.http.wire import chain
-from reach_proxy.values import LARGE, encode, sized
+from reach_proxy.values import LARGE, PastLimit, encode, sized
 
 Hide = Callable[[bytes], bytes]
 """Masks one JSON text. It raises `ValueError` for anything else."""
@@ -96,6 +96,8 @@ class ReplyFilter:
             utf8 = to_utf8(plain, self._charset, declared)
             if hide:
                 return _masked_lines(utf8, hide) if media_type in BY_LINE else hide(utf8)
+        except PastLimit as error:
+            raise Failure("too_large", f"The target's reply must be masked and cannot be read: {error}.") from error
         except ValueError as error:
             if hide:
                 raise _withheld(reply.status) from error

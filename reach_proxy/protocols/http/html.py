@@ -18,7 +18,7 @@ from reach_proxy.mapping.text import codec_of, parse_content_type
 from reach_proxy.protocols.columns import distinct
 from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
 from reach_proxy.protocols.http.replies import read_reply
-from reach_proxy.values import Json, JsonObject
+from reach_proxy.values import Json, JsonObject, PastLimit
 
 Element: TypeAlias = etree._Element
 
@@ -192,8 +192,8 @@ def _grid(rows: list[list[Element]]) -> Iterator[list[str | None]]:
             for _ in range(_span(cell, "colspan")):
                 while column in cells:
                     column += 1
-                if column >= MAX_COLUMNS or column * len(rows) >= MAX_CELLS:
-                    raise ValueError(f"a table has over {MAX_COLUMNS} columns or {MAX_CELLS} cells")
+                if column >= MAX_COLUMNS or (column + 1) * len(rows) > MAX_CELLS:
+                    raise PastLimit(f"a table has over {MAX_COLUMNS} columns or {MAX_CELLS} cells")
                 cells[column] = content
         yield [cells[column][0] if column in cells else None for column in range(max(cells) + 1)]
         from_above = {column: (text, left - 1) for column, (text, left) in cells.items() if left > 1}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import ssl
-from base64 import b64encode
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -15,6 +14,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from reach_proxy.discovery import Endpoint
+from reach_proxy.protocols.fixed_auth import basic_pair
 from reach_proxy.protocols.http.wire import ResumesOnlyIfPaused, head, write_message
 
 IDLE_SECONDS = 15
@@ -51,8 +51,7 @@ class Pool:
         self.proxy = proxy
         self.proxy_headers: CIMultiDict[str] = CIMultiDict()
         if proxy and proxy.user:
-            token = b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()
-            self.proxy_headers["Proxy-Authorization"] = f"Basic {token}"
+            self.proxy_headers["Proxy-Authorization"] = f"Basic {basic_pair(proxy.user, proxy.password or '')}"
 
     def take(self, endpoint: Endpoint) -> Connection | None:
         idle = self._idle.get(endpoint.key)

@@ -10,7 +10,7 @@ from reach_proxy.mapping.forms import FORM_TYPE, read_form
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.text import codec_of, is_json_type, parse_content_type, read_json, to_utf8
 from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
-from reach_proxy.values import Json, TooDeep
+from reach_proxy.values import Json, PastLimit
 
 _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _LINES_OF_JSON = ("application/x-ndjson", "application/jsonl", "application/ndjson")
@@ -23,7 +23,7 @@ def read_reply(reply: Reply, charset: str | None) -> Answer:
     media_type, declared = parse_content_type(reply.headers.get("Content-Type", ""))
     try:
         value, opaque = _value(reply.body, media_type, charset, declared)
-    except TooDeep:
+    except PastLimit:
         raise
     except ValueError as error:
         cure = "; set the target's 'charset'" if isinstance(error, UnicodeDecodeError) else ""

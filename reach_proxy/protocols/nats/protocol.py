@@ -17,18 +17,17 @@ from reach_proxy.config.routes import RouteSettings
 from reach_proxy.config.targets import TargetSettings
 from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
-from reach_proxy.mapping.mask import HIDDEN, is_credential
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import Template, Text
 from reach_proxy.mapping.text import codec_named, codec_of, read_json
-from reach_proxy.protocols.base import Context, Exchange, Protocol, Ticket
+from reach_proxy.protocols.base import SHOWN_CHARACTERS, Context, Exchange, Protocol, Ticket, shown_headers
 from reach_proxy.protocols.connections import Shared, name_and_password
 from reach_proxy.protocols.http.base import check_headers, header_value
 from reach_proxy.protocols.http.judging import verdict_of
 from reach_proxy.protocols.http.translate import encode_json
 from reach_proxy.protocols.nats.messages import Login, Message
-from reach_proxy.protocols.payloads import SHOWN_CHARACTERS, Payload
-from reach_proxy.values import Json, JsonObject, TooDeep, as_text, shorten
+from reach_proxy.protocols.payloads import Payload
+from reach_proxy.values import Json, JsonObject, PastLimit, as_text, shorten
 
 if TYPE_CHECKING:
     from reach_proxy.protocols.nats.client import Client
@@ -147,7 +146,7 @@ class NatsCall(Exchange[Message, Message]):
         try:
             return Answer(read_json(text.encode()) if text else None)
         except ValueError as error:
-            if isinstance(error, TooDeep) or text.lstrip().startswith("{"):
+            if isinstance(error, PastLimit) or text.lstrip().startswith("{"):
                 raise
             return Answer(text, opaque=True)
 
@@ -158,7 +157,7 @@ class NatsCall(Exchange[Message, Message]):
         return f"PUB {message.subject} at {endpoint.label}\n{self.show_reply(message)}"
 
     def show_reply(self, raw: Message) -> str:
-        lines = [f"{name}: {HIDDEN if is_credential(name) else value}" for name, value in raw.headers.items()]
+        lines = shown_headers(raw.headers.items())
         text = raw.body.decode(codec_of(raw.body, self._charset), "replace")
         return "\n".join([*lines, shorten(text, SHOWN_CHARACTERS)])
 

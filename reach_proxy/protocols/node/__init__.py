@@ -18,10 +18,10 @@ from reach_proxy.config.targets import TargetSettings
 from reach_proxy.discovery import Endpoint, Source
 from reach_proxy.mapping.params import MAX_FAULTS
 from reach_proxy.mapping.response import Answer
-from reach_proxy.mapping.template import ABSENT, Template
 from reach_proxy.protocols.base import Exchange, Protocol, Ticket
 from reach_proxy.protocols.node.links import Link, Links, not_connected
 from reach_proxy.protocols.node.wire import Fault, Offer, Outcome, Request
+from reach_proxy.protocols.payloads import Payload
 from reach_proxy.values import JsonObject, decode, encode
 
 RETURN_SECONDS = 0.1
@@ -80,20 +80,20 @@ class NodeCall(Exchange[Request, tuple[str, Outcome]]):
     def __init__(self, protocol: Node, operation: str, request: NodeRequest) -> None:
         self._protocol = protocol
         self.operation = operation
-        self._body = None if request.body is None else Template.of_body(request.body, "body")
-        self.names = frozenset(self._body.names if self._body else ())
+        self._body = Payload(request.body, "body")
+        self.names = self._body.names
 
     def input_schema(self) -> JsonObject | None:
         return self._protocol.offer.schema if self._protocol.offer else None
 
     def build(self, params: JsonObject, call: Call, ticket: Ticket) -> Request:
-        body = self._body.fill(params) if self._body else params
-        if not isinstance(body, dict) and body is not ABSENT:
+        body = self._body(params)
+        if not isinstance(body, (dict, type(None))):
             raise Failure.invalid_field("", "must make an object for the node's route")
         return Request(
             id=0,
             route=self.operation,
-            params=Raw(encode({} if body is ABSENT else body)),
+            params=Raw(encode(body or {})),
             agent=call.agent.name if call.agent else "local",
             timeout_ms=0,
             user=call.user,

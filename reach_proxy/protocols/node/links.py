@@ -11,6 +11,7 @@ from weakref import WeakSet
 
 from yarl import URL
 
+from reach_proxy.background import Background
 from reach_proxy.call import Failure
 from reach_proxy.discovery import Endpoint, Source
 from reach_proxy.protocols.node.wire import Cancel, Hello, Outcome, Request
@@ -30,7 +31,7 @@ class Link:
         self.endpoint = Endpoint(URL(), hello.name, next(_numbers))
         self._socket = socket
         self._waiting: dict[int, asyncio.Future[Outcome | None]] = {}
-        self._cancelling: set[asyncio.Task[None]] = set()
+        self._cancelling = Background()
 
     @property
     def is_open(self) -> bool:
@@ -47,8 +48,7 @@ class Link:
         except ConnectionError:
             return None
         except asyncio.CancelledError:
-            self._cancelling.add(task := asyncio.create_task(self._cancel(request.id)))
-            task.add_done_callback(self._cancelling.discard)
+            self._cancelling.start(self._cancel(request.id))
             raise
         finally:
             del self._waiting[request.id]

@@ -27,7 +27,7 @@ from reach_proxy.protocols.base import Context, Exchange, Operation, Protocol, T
 from reach_proxy.protocols.python.functions import Function, is_tool
 from reach_proxy.protocols.python.modules import load_module, locate_module
 from reach_proxy.protocols.python.objects import encode_object
-from reach_proxy.values import JsonObject, TooDeep, decode
+from reach_proxy.values import JsonObject, PastLimit, decode
 
 DEFAULT_THREADS = 64
 
@@ -184,7 +184,7 @@ def _returned(value: Any) -> bytes | Answer:
         value = {"media_type": "application/octet-stream", "base64": value}
     try:
         return encode_object(value)
-    except TooDeep as error:
+    except PastLimit as error:
         raise Failure("too_large", f"The function's result cannot be read: {error}.") from None
     except ValueError as error:
         return Answer(verdict="upstream_failed", complaint=f"its result cannot be read: {error}")

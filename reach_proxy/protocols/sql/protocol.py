@@ -15,10 +15,9 @@ from reach_proxy.config.problems import Mistake, require_extra
 from reach_proxy.config.routes import Response, RouteSettings
 from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.response import Answer
-from reach_proxy.protocols.base import Context, Exchange, Protocol, Ticket
+from reach_proxy.protocols.base import SHOWN_CHARACTERS, Context, Exchange, Protocol, Ticket
 from reach_proxy.protocols.columns import distinct
 from reach_proxy.protocols.connections import Pool, hung_up, name_and_password
-from reach_proxy.protocols.payloads import SHOWN_CHARACTERS
 from reach_proxy.protocols.sql.cells import as_json
 from reach_proxy.protocols.sql.driver import Driver, Outdated, Query, Refused, Rows, Session
 from reach_proxy.protocols.sql.settings import SqlRequest, SqlSettings

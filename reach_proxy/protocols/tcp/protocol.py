@@ -14,9 +14,8 @@ from reach_proxy.config.tls import tls_context
 from reach_proxy.discovery import Endpoint
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.text import codec_named
-from reach_proxy.protocols.base import Context, Exchange, Protocol, Ticket
+from reach_proxy.protocols.base import SHOWN_CHARACTERS, Context, Exchange, Protocol, Ticket
 from reach_proxy.protocols.connections import Connection, Pool, hung_up
-from reach_proxy.protocols.payloads import SHOWN_CHARACTERS
 from reach_proxy.protocols.tcp.framing import Framing, framing_of
 from reach_proxy.protocols.tcp.layout import Reader, Writer
 from reach_proxy.protocols.tcp.settings import TcpRequest, TcpSettings
