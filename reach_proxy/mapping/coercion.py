@@ -65,6 +65,17 @@ class Shapes:
             for branch in [branches] if isinstance(branches, dict) else branches:
                 yield from self.parts(branch, keywords, seen)
 
+    def has_untyped_alternative(self, schema: Json) -> bool:
+        """Whether it leaves the type to its alternatives, and one of these takes a value of any type."""
+        certain = list(self.parts(schema, ("allOf",), set()))
+        choices = [part[keyword] for part in certain for keyword in ("anyOf", "oneOf") if keyword in part]
+        if not choices or any(map(_says_kind, certain)):
+            return False
+        return all(any(map(self._is_untyped, branches)) for branches in choices)
+
+    def _is_untyped(self, schema: Json) -> bool:
+        return schema is not False and not any(map(_says_kind, self.parts(schema, ("allOf", "anyOf", "oneOf"), set())))
+
     def _resolve(self, reference: str) -> Json:
         node: Any = self.root
         for step in unquote(reference).split("/")[1:]:
@@ -86,6 +97,8 @@ class Shape:
         self.choices = [choice for part in self._parts for choice in _choices(part)]
         self.kinds = {kind for part in self._parts for kind in _declared_kinds(part)}
         self.kinds = self.kinds or {_KIND_OF.get(type(choice), "number") for choice in self.choices}
+        if self.kinds and any(map(shapes.has_untyped_alternative, schemas)):
+            self.kinds = set()
         if "number" in self.kinds:
             self.kinds.add("integer")
         self._text_choices = {choice for choice in self.choices if isinstance(choice, str)}
@@ -234,6 +247,10 @@ def _choices(schema: JsonObject) -> list[Json]:
 def _declared_kinds(schema: JsonObject) -> list[str]:
     declared = schema.get("type", ["object"] if "properties" in schema else [])
     return [declared] if isinstance(declared, str) else list(declared)
+
+
+def _says_kind(schema: JsonObject) -> bool:
+    return bool(_declared_kinds(schema) or _choices(schema))
 
 
 def _is_whole(number: Decimal) -> bool:
