@@ -138,6 +138,22 @@ async def test_encoded_values_name_their_types_at_every_depth(service):
         assert mark in backend.seen[0].body
 
 
+async def test_an_encoded_value_names_the_very_type_that_is_declared(service):
+    proxy, backend = await service(wsdl("", 'type="enc:int"', encoded=True), echo)
+    assert (await proxy.tool("s_op", {"a": 1})).data == {"ret": 1}
+    assert b'xsi:type="soapenc:int"' in backend.seen[0].body
+
+
+@pytest.mark.parametrize(("nillable", "code"), [("true", None), ("false", "invalid_params")])
+async def test_an_array_that_declares_its_items_takes_null_only_if_they_are_nillable(service, nillable, code):
+    items = f'<xs:sequence><xs:element name="i" type="xs:int" maxOccurs="9" nillable="{nillable}"/></xs:sequence>'
+    array = f'<xs:complexContent><xs:restriction base="enc:Array">{items}</xs:restriction></xs:complexContent>'
+    proxy, _ = await service(
+        wsdl(f'<xs:complexType name="A">{array}</xs:complexType>', 'type="t:A"', encoded=True), echo
+    )
+    assert (await proxy.tool("s_op", {"a": [1, None]})).code == code
+
+
 async def test_follows_references_and_reads_maps(service):
     reply = envelope(
         '<t:opResponse><ret enc:arrayType="xs:anyType[2]"><i href="#a"/><i href="#a"/></ret></t:opResponse>'

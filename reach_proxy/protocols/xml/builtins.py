@@ -70,7 +70,8 @@ def list_of(name: str | None, item: Simple) -> Simple:
     def parse(text: str) -> Json:
         return [item.parse(word) for word in _BLANKS.split(text) if word]
 
-    return Simple(name, {"type": "array", "items": item.schema}, parse, item=item, holds_names=item.holds_names)
+    schema = {"type": "array", "items": item.schema}
+    return Simple(name, schema, parse, item=item, holds_names=item.holds_names, needs_dtd=item.needs_dtd)
 
 
 def _numbers() -> list[Simple]:
@@ -120,9 +121,10 @@ def _texts() -> list[Simple]:
         Simple(XS + "anySimpleType", {"type": "string"}, str),
         Simple(XS + "normalizedString", {"type": "string"}, replace_breaks),
         Simple(XS + "anyURI", {"type": "string", "format": "uri-reference"}, collapse),
+        Simple(XS + "ENTITY", {"type": "string"}, collapse, needs_dtd=True),
         *(
             Simple(XS + each, {"type": "string"}, collapse)
-            for each in ("token", "Name", "NCName", "NMTOKEN", "ID", "IDREF", "ENTITY")
+            for each in ("token", "Name", "NCName", "NMTOKEN", "ID", "IDREF")
         ),
     ]
 

@@ -19,7 +19,7 @@ from reach_proxy.protocols.xml.document import (
     namespace_of,
 )
 from reach_proxy.protocols.xml.index import XMIME
-from reach_proxy.protocols.xml.model import ANY, ANY_TYPE, VALUE, Complex, Field, Simple, free_key
+from reach_proxy.protocols.xml.model import ANY, ANY_TYPE, VALUE, Complex, Field, Simple, Wildcard, free_key
 from reach_proxy.protocols.xml.simple import restricted
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Filling:
             elif kind in ("extension", "restriction"):
                 content.members += [self._inherit(child), self._add(child)]
             elif kind in _GROUPS:
-                content.members.append(self._particle(child))
+                content.members.append(self._particle(child) or Particle())
             elif kind == "attributeGroup":
                 if (group := self._referred(child, kind)) is not None:
                     self._add(group)
@@ -90,7 +90,7 @@ class Filling:
                 tag = f"{{{namespace_of(name)}}}contentType"
                 made.attributes[tag] = Field("contentType", tag, STRING)
         elif name != XS + "anyType" or not len(derivation):
-            made.wildcard, made.any_attribute, made.mixed = self._wildcard_namespace(derivation), True, True
+            made.wildcard, made.any_attribute, made.mixed = self._wildcard(derivation, is_strict=False), True, True
             inherited = Particle(0, math.inf, ANY)
         if name_of(derivation) == "extension":
             return inherited
@@ -105,7 +105,7 @@ class Filling:
 
     def _attribute(self, node: Element) -> None:
         field = self._field(node, "attribute")
-        if node.get("use") == "prohibited":
+        if node.get("use") == "prohibited" or (_needs_dtd(field) and node.get("use") != "required"):
             self._made.attributes.pop(field.tag, None)
         else:
             field.least = int(node.get("use") == "required")
@@ -120,22 +120,29 @@ class Filling:
         field = self._schemas.field(declared, kind)
         return replace(field, description=documentation(node) or field.description)
 
-    def _particle(self, node: Element) -> Particle:
+    def _particle(self, node: Element, *, is_branch: bool = False) -> Particle | None:
+        """None for a branch of a choice that no message can take."""
         kind, (least, most) = name_of(node), _occurrences(node)
         if most == 0:
             return Particle()
         if kind == "any" or (kind == "element" and not self._has_name(node)):
-            if self._made.wildcard is None:
-                self._made.wildcard = self._wildcard_namespace(node)
+            if self._made.wildcard is None or self._made.wildcard.needs_namespace:
+                is_strict = kind == "any" and node.get("processContents", "strict") == "strict"
+                self._made.wildcard = self._wildcard(node, is_strict=is_strict)
             return Particle(least, most, ANY)
         if kind == "element":
-            keys = [self._key_for(field) for field in self._alternatives(node)]
+            fields = self._alternatives(node)
+            possible = [field for field in fields if not _needs_dtd(field)]
+            if not possible and (is_branch or not least):
+                return None if least else Particle()
+            keys = [self._key_for(field) for field in possible or fields]
             if len(keys) == 1:
                 return Particle(least, most, keys[0])
             return Particle(least, most, members=[Particle(key=key) for key in keys], is_choice=True)
         holder = self._referred(node, kind) if kind == "group" else node
-        members = [] if holder is None else [self._particle(each) for each in holder.iterchildren(*_PARTICLES)]
-        return Particle(least, most, members=members, is_choice=kind == "choice")
+        nodes = () if holder is None else holder.iterchildren(*_PARTICLES)
+        members = (self._particle(each, is_branch=kind == "choice") for each in nodes)
+        return Particle(least, most, members=list(filter(None, members)), is_choice=kind == "choice")
 
     def _alternatives(self, node: Element) -> list[Field]:
         """The element and the members of its substitution group, less the abstract ones."""
@@ -154,11 +161,22 @@ class Filling:
         known.nillable |= field.nillable
         return known.key
 
-    def _wildcard_namespace(self, node: Element) -> str:
-        own, allowed = self._index.namespace_at(node), [*node.get("namespace", "").split(), "##any"][0]
-        if allowed == "##any":
-            return own if self._index.schema_of(node).get("elementFormDefault") == "qualified" else ""
-        return {"##targetNamespace": own, "##local": "", "##other": ""}.get(allowed, allowed)
+    def _wildcard(self, node: Element, *, is_strict: bool) -> Wildcard:
+        own, allowed = self._index.namespace_at(node), node.get("namespace", "").split() or ["##any"]
+        declared = self._index.elements if is_strict else {}
+        if allowed == ["##other"]:
+            other = next((each for each in declared if each not in (own, "")), "")
+            return Wildcard(other, is_strict, needs_namespace=not other)
+        if allowed == ["##any"]:
+            is_qualified = self._index.schema_of(node).get("elementFormDefault") == "qualified"
+            namespaces = [own if is_qualified else "", own, *declared]
+        else:
+            namespaces = [{"##targetNamespace": own, "##local": ""}.get(each, each) for each in allowed]
+        return Wildcard(next((each for each in namespaces if each in declared), namespaces[0]), is_strict)
+
+
+def _needs_dtd(field: Field) -> bool:
+    return isinstance(field.type, Simple) and field.type.needs_dtd
 
 
 def _occurrences(node: Element) -> tuple[int, float]:

@@ -71,10 +71,17 @@ class Particle:
         if len(inner) == 1 and (self.least, self.most) == (1, 1):
             return str(next(each for each in self.members if each.bounds))
         if self.is_choice:
-            amount = ("one" if self.least else "at most one") if self.most == 1 else "one or more"
-            return f"{amount} of {', '.join(inner)}"
-        times = "" if self.most == 1 else ", in step"
+            return f"{self._amount} of {', '.join(inner)}"
+        times = "" if self.most == 1 else f", {self._amount} times{' in step' if len(self.bounds) > 1 else ''}"
         return f"{' with '.join(inner)}{times}{'' if self.least else ', or none of them'}"
+
+    @property
+    def _amount(self) -> str:
+        if self.most == 1:
+            return "one" if self.least else "at most one"
+        if self.most == float("inf"):
+            return f"{self.least if self.least > 1 else 'one'} or more"
+        return str(self.least) if self.least == self.most else f"{max(self.least, 1)} to {self.most:.0f}"
 
 
 def allows(model: Particle, order: Sequence[str]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from copy import deepcopy
 
 from reach_proxy.protocols.xml.document import (
@@ -12,6 +13,7 @@ from reach_proxy.protocols.xml.document import (
     XS,
     Element,
     is_name,
+    is_true,
     local_name,
     name_of,
     namespace_of,
@@ -37,6 +39,7 @@ class Index:
         self._by_local_name: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._redefined: dict[Element, Element] = {}
         self._derived: dict[str, list[str]] = defaultdict(list)
+        self._elements_in: dict[str, list[str]] = defaultdict(list)
         self._substitutes: dict[str, list[str]] = defaultdict(list)
 
     def add(self, schema: Element, location: str = "", including: str = "") -> None:
@@ -77,11 +80,12 @@ class Index:
         if is_unfit or self._globals.setdefault((kind, name), node) is not node:
             return
         self._by_local_name[kind, local_name(name)].append(name)
+        if kind == "element" and not is_true(node.get("abstract")):
+            self._elements_in[namespace].append(name)
         for head in node.get("substitutionGroup", "").split():
             self._substitutes[self.name_in(head, node)].append(name)
-        for content in node.iterchildren(XS + "complexContent", XS + "simpleContent"):
-            for derivation in content.iterchildren(XS + "extension", XS + "restriction"):
-                self._derived[self.name_in(derivation.get("base", ""), derivation)].append(name)
+        if node.tag == XS + "complexType" and (derivation := _derivation_in(node)) is not None:
+            self._derived[self.name_in(derivation.get("base", ""), derivation)].append(name)
 
     def schema_of(self, node: Element) -> Element:
         return next(node.iterancestors(XS + "schema"))
@@ -114,11 +118,45 @@ class Index:
     def name_of(self, node: Element) -> str:
         return qualified(self.namespace_at(node), node.get("name", "").strip())
 
-    def derived_from(self, name: str) -> list[str]:
-        return _descendants(self._derived, name)
+    @property
+    def elements(self) -> Mapping[str, list[str]]:
+        """The global elements that are not abstract, by namespace."""
+        return self._elements_in
+
+    def blocked_by(self, node: Element) -> frozenset[str]:
+        """The ways of standing in for an element or type that its declaration forbids."""
+        words = node.get("block", self.schema_of(node).get("blockDefault", ""))
+        return frozenset(words.replace("#all", "extension restriction substitution").split())
+
+    def derived_from(self, name: str, blocked: frozenset[str] = frozenset()) -> list[str]:
+        derived = _descendants(self._derived, name)
+        return [each for each in derived if not blocked or blocked.isdisjoint(self._methods(each, name))]
 
     def substitutes_for(self, name: str) -> list[str]:
-        return _descendants(self._substitutes, name)
+        members, head = _descendants(self._substitutes, name), self.get("element", name)
+        if not members or head is None or not (blocked := self.blocked_by(head)):
+            return members
+        base = self._type_name(head)
+        types = ((each, self._type_name(self._globals["element", each])) for each in members)
+        return [each for each, own in types if blocked.isdisjoint({"substitution", *self._methods(own, base)})]
+
+    def _type_name(self, element: Element) -> str:
+        return self.name_in(reference, element) if (reference := element.get("type")) else ""
+
+    def _methods(self, name: str, ancestor: str) -> list[str]:
+        """`extension` or `restriction` for each step between two named types."""
+        steps: dict[str, str] = {}
+        while name and ancestor and name != ancestor and name not in steps:
+            if (node := self.get("type", name)) is None or (derivation := _derivation_in(node)) is None:
+                return [*steps.values(), "restriction"]
+            steps[name] = name_of(derivation)
+            name = self.name_in(derivation.get("base", ""), derivation)
+        return list(steps.values())
+
+
+def _derivation_in(type_: Element) -> Element | None:
+    content = next(type_.iterchildren(XS + "complexContent", XS + "simpleContent"), type_)
+    return next(content.iterchildren(XS + "extension", XS + "restriction"), None)
 
 
 def _kind_of(node: Element) -> str:

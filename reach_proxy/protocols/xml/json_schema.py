@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections import Counter, deque
 from hashlib import blake2b
 from typing import TYPE_CHECKING
 
 from reach_proxy.protocols.xml.document import local_name
+from reach_proxy.protocols.xml.identity import with_identities
 from reach_proxy.protocols.xml.model import (
     ANY,
     ATTRIBUTES,
+    NAMES,
     NIL,
     ORDER,
     TEXT,
@@ -24,20 +25,18 @@ from reach_proxy.protocols.xml.model import (
     Open,
     Simple,
     Type,
+    Wildcard,
     free_key,
 )
-from reach_proxy.protocols.xml.ties import Forms, at_root, ties_of
-from reach_proxy.values import JsonObject, shorten
+from reach_proxy.protocols.xml.survey import PORTABLE_KEY, SMALL, Survey
+from reach_proxy.protocols.xml.ties import Forms, at_root, is_kind, ties_of
+from reach_proxy.values import JsonObject, fold, shorten
 
 if TYPE_CHECKING:
     from reach_proxy.protocols.xml.xsd import Schemas
 
-MAX_FIELDS = 800
-"""Types beyond this many fields, nearest first, are shown as open objects. The writer still checks them."""
-_SMALL = 12
 _LONGEST_DESCRIPTION = 600
 
-_PORTABLE_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _TEXTS = {"type": "array", "items": {"type": "string"}}
 _EXTRAS: dict[str, JsonObject] = {
     ANY: {"type": "object", "description": "Further elements, by name or as {namespace}name."},
@@ -50,7 +49,7 @@ _EXTRAS: dict[str, JsonObject] = {
 
 def portable_key(key: str) -> str:
     """A spelling that the model vendors accept as the name of a property."""
-    if _PORTABLE_KEY.fullmatch(key):
+    if PORTABLE_KEY.fullmatch(key):
         return key
     plain = "".join(each for each in unicodedata.normalize("NFKD", key) if not unicodedata.combining(each))
     kept = re.sub(r"[^A-Za-z0-9_]", "", plain)[:57] or "field"
@@ -59,12 +58,14 @@ def portable_key(key: str) -> str:
 
 def schema_of(root: Field, schemas: Schemas) -> JsonObject:
     """Of an element's content as an object: what is no object itself stands under `value`."""
-    builder = _Builder(schemas)
-    builder.survey(root.type)
+    survey = Survey()
+    survey.explore(root.type, schemas)
+    builder = _Builder(survey, is_for_tool=True)
     if isinstance(root.type, Complex):
         if root.nillable and root.type.attributes:
-            builder.nillable.add(root.type)
-        schema = at_root(builder.object(root.type, is_nillable_root=root.nillable))
+            survey.nillable.add(root.type)
+        content = builder.object(root.type, is_nillable_root=root.nillable)
+        schema = at_root(with_identities(content, root, survey.is_listed))
     elif isinstance(root.type, Open):
         schema = {"type": "object", "properties": {}, "additionalProperties": True, **root.type.schema}
     else:
@@ -74,71 +75,27 @@ def schema_of(root: Field, schemas: Schemas) -> JsonObject:
 
 def own_schema(type_: Complex) -> JsonObject:
     """Of one object of exactly this type. The objects inside it may be anything."""
-    builder = _Builder(None)
-    builder.nillable.add(type_)
-    return builder.object(type_)
-
-
-def _innermost(type_: Type) -> Type:
-    arrays = set()
-    while isinstance(type_, Array) and type_ not in arrays:
-        arrays.add(type_)
-        type_ = type_.item
-    return type_
+    survey = Survey()
+    survey.nillable.add(type_)
+    return _Builder(survey, is_for_tool=False).object(type_)
 
 
 class _Builder:
-    def __init__(self, schemas: Schemas | None) -> None:
+    def __init__(self, survey: Survey, *, is_for_tool: bool) -> None:
         self.definitions: JsonObject = {}
-        self.nillable: set[Type] = set()
-        self._schemas = schemas
-        self._variants: dict[Complex, list[Complex]] = {}
-        """Each type that is described, with those of its derived types that are."""
-        self._uses: Counter[Type] = Counter()
-        self._sizes: dict[Type, float] = {}
+        self._survey = survey
+        self._is_for_tool = is_for_tool
         self._names: dict[Type, str] = {}
 
-    def survey(self, root: Type) -> None:
-        room, pending = MAX_FIELDS, deque([_innermost(root)])
-        self._uses[pending[0]] += 1
-        while pending:
-            type_ = pending.popleft()
-            if not isinstance(type_, Complex) or (self._variants and len(type_.fields) > room):
-                continue
-            self._variants[type_] = variants = self._variants_within(type_, room)
-            distinct = {(field.key, field.type): field for each in variants for field in each.fields}
-            room -= len(distinct)
-            meanings = Counter(key for key, _ in distinct)
-            for field in distinct.values():
-                inner = _innermost(field.type)
-                if not self._uses[inner]:
-                    pending.append(inner)
-                # A key whose type depends on `_type` is stated once among the properties and once in a rule.
-                self._uses[inner] += 1 + (meanings[field.key] > 1)
-                if field.nillable:
-                    self.nillable.add(inner)
-
-    def _variants_within(self, type_: Complex, room: int) -> list[Complex]:
-        variants, keys = [type_], set()
-        for name in type_.derived.values():
-            if self._schemas and isinstance(each := self._schemas.type(name), Complex) and each is not type_:
-                variants.append(each)
-                keys |= {(field.key, field.type) for field in each.fields}
-                if len(keys) > room:
-                    return [type_]
-        return variants
-
     def object(self, type_: Complex, *, is_nillable_root: bool = False) -> JsonObject:
-        variants = self._variants.get(type_, [type_])
+        variants = self._survey.variants.get(type_, [type_])
         forms = self._forms(variants)
         properties = self._properties(variants, forms)
         required = self._required(type_)
-        if type_.content.bounds.get(ANY, (0, 0))[0]:
-            properties[ANY] = properties[ANY] | {"minProperties": 1}
         schema: JsonObject = {"type": "object"}
         notes = [shorten(type_.description, _LONGEST_DESCRIPTION), *(f"Give {rule}." for rule in type_.content.rules)]
-        if self._schemas and type_.derived:
-            properties = {TYPE: {"type": "string", "enum": list(type_.derived)}} | properties
+        if self._is_for_tool and type_.derived:
+            properties = _kinds(type_) | properties
             required += [TYPE] if type_.abstract else []
             if len(variants) == 1:
                 schema["additionalProperties"] = True
@@ -148,19 +105,19 @@ class _Builder:
         if description := " ".join(filter(None, notes)):
             schema["description"] = description
         schema |= {"properties": properties, "required": required} if required else {"properties": properties}
-        if not self._schemas:
+        if not self._is_for_tool:
             return schema
-        if all(map(_PORTABLE_KEY.fullmatch, properties)):
-            return schema | ties_of(type_, variants, forms, schema)
-        return _with_portable_keys(schema)
+        is_portable = all(map(PORTABLE_KEY.fullmatch, properties))
+        schema = schema | ties_of(type_, variants, forms, schema) if is_portable else _with_portable_keys(schema)
+        return _with_rules(schema, self._needs_by_kind(type_))
 
     def _required(self, type_: Complex) -> list[str]:
-        attributes = [field.key for field in type_.attributes.values() if field.least]
-        if self._schemas and type_ in self.nillable and (type_.attributes or type_.any_attribute):
+        attributes = list(type_.required_attributes)
+        if self._is_for_tool and type_ in self._survey.nillable and (type_.attributes or type_.any_attribute):
             # With `_nil` it has its attributes and no content.
             return attributes
         content = [key for key, (least, _) in type_.content.bounds.items() if least]
-        if type_.text and not _may_be_empty(type_.text) and type_ not in self.nillable:
+        if type_.text and not _may_be_empty(type_.text) and type_ not in self._survey.nillable:
             content.append(VALUE)
         return content + attributes
 
@@ -177,7 +134,7 @@ class _Builder:
     def _properties(self, variants: list[Complex], forms: Forms) -> JsonObject:
         schemas = {key: [schema for schema, _ in known] for key, known in forms.items()}
         for each in variants:
-            for key, schema in self._extras(each, variants[0] in self.nillable).items():
+            for key, schema in self._extras(each, variants[0] in self._survey.nillable).items():
                 if schema not in schemas.setdefault(key, []):
                     schemas[key].append(schema)
         properties = {key: _any_of(known) for key, known in schemas.items()}
@@ -187,25 +144,49 @@ class _Builder:
             properties[key] = properties[key] | {"description": words.rstrip()}
         return properties
 
-    def _extras(self, type_: Complex, nillable: bool) -> JsonObject:
+    def _reserved(self, type_: Complex, nillable: bool) -> JsonObject:
         needed = {
-            ANY: type_.wildcard is not None,
+            ANY: type_.wildcard,
             ATTRIBUTES: type_.any_attribute,
             ORDER: type_.interleaves,
             TEXT: type_.mixed,
-            NIL: nillable and (type_.attributes or type_.any_attribute or type_.derived or not self._schemas),
+            NIL: nillable and (type_.attributes or type_.any_attribute or type_.derived or not self._is_for_tool),
         }
-        extras = {key: _EXTRAS[key] for key, is_needed in needed.items() if is_needed}
+        return {key: _EXTRAS[key] for key, is_needed in needed.items() if is_needed}
+
+    def _extras(self, type_: Complex, nillable: bool) -> JsonObject:
+        extras = self._reserved(type_, nillable)
+        if type_.wildcard:
+            extras[ANY] = self._wildcard(type_, type_.wildcard)
         if type_.text:
             return {VALUE: self._type(type_.text)} | extras
         return {VALUE: {"type": "string"}} | extras if type_.mixed and VALUE not in type_.content.bounds else extras
 
+    def _wildcard(self, type_: Complex, wildcard: Wildcard) -> JsonObject:
+        """It stays open even if it is strict: the target may know of declarations that its schema does not import."""
+        least, most = type_.content.bounds.get(ANY, (0, math.inf))
+        schema = _EXTRAS[ANY] | ({"minProperties": 1} if least else {})
+        if not self._is_for_tool:
+            return schema
+        if offered := {field.key: self.field(field) for field in self._survey.offered.get(type_, ())}:
+            if most > 1:
+                offered = {key: {"anyOf": [one, {"type": "array", "items": one}]} for key, one in offered.items()}
+            words = "Further elements that the schema declares globally, such as these; by name or as {namespace}name."
+            properties = _with_namesakes(offered, {ORDER: _EXTRAS[ORDER], NAMES: {"type": "object"}})
+            schema |= {"description": words, "properties": properties, "additionalProperties": True}
+            if most < len(offered):
+                schema |= {"if": _keys_match("^[^_]"), "then": {"maxProperties": int(most)}}
+        elif wildcard.needs_namespace:
+            words = "Further elements, as {namespace}name."
+            schema |= {"description": words, "if": _keys_match("^[{_]"), "else": {"required": [NAMES]}}
+        return schema
+
     def field(self, field: Field) -> JsonObject:
-        schema = self._type(field.type)
+        schema = with_identities(self._type(field.type), field, self._survey.is_listed)
         if field.default is not None and field.parse:
             value = field.parse(field.default)
             schema = schema | ({"enum": [value]} if field.is_fixed else {"default": value})
-        if field.nillable:
+        if field.nillable and not (isinstance(field.type, Complex) and field.type.required_attributes):
             schema = _or_null(schema)
         if field.most > 1:
             schema = {"type": "array", "items": schema}
@@ -216,13 +197,14 @@ class _Builder:
 
     def _type(self, type_: Type, depth: int = 0) -> JsonObject:
         if isinstance(type_, Array):
-            schema = _or_null(self._type(type_.item, depth + 1)) if depth < _SMALL else {}
+            schema = self._type(type_.item, depth + 1) if depth < SMALL else {}
+            schema = _or_null(schema) if type_.is_item_nillable else schema
             for _ in range(type_.dimensions):
                 schema = {"type": "array", "items": schema}
             return schema
-        if isinstance(type_, Complex) and type_ not in self._variants:
-            return self._outline(type_) if self._schemas else {"type": "object"}
-        if isinstance(type_, Open) or self._uses[type_] <= 1 or self._size(type_) <= _SMALL:
+        if isinstance(type_, Complex) and not self._is_for_tool:
+            return {"type": "object"}
+        if isinstance(type_, Open) or self._survey.is_inlined(type_):
             return self._inline(type_)
         if type_ not in self._names:
             self._names[type_] = name = free_key(portable_key(local_name(type_.name or "Type")), self.definitions)
@@ -231,33 +213,74 @@ class _Builder:
         return {"$ref": f"#/$defs/{self._names[type_]}"}
 
     def _outline(self, type_: Complex) -> JsonObject:
-        """Of a type for which there is no room: open, with just the simple fields that it cannot do without."""
-        schema = {"type": "object", "description": f"A {local_name(type_.name or 'structure')}; too large to list."}
-        required = set(filter(_PORTABLE_KEY.fullmatch, self._required(type_)))
-        needed = [each for each in type_.fields if each.key in required and each.most == 1][:_SMALL]
-        simple = {each.key: self.field(each) for each in needed if isinstance(each.type, Simple)}
-        listed = {"properties": simple, "required": list(simple), "additionalProperties": True}
-        return schema | listed if simple else schema
+        """Of a type for which there is no room: open, with just the fields of one way to satisfy it."""
+        rules = " ".join(f"Give {rule}." for rule in type_.content.rules if not rule.may_be_empty)
+        words = f"A {local_name(type_.name or 'structure')}; too large to list. {shorten(rules, _LONGEST_DESCRIPTION)}"
+        schema: JsonObject = {"type": "object", "description": words.rstrip()}
+        listed = (each for each in type_.fields if self._survey.is_listed(type_, each))
+        properties = {each.key: self._outlined(each, type_) for each in listed}
+        if type_.text and not _may_be_empty(type_.text):
+            properties[VALUE] = self._type(type_.text)
+        required = [key for key in self._required(type_) if key in properties]
+        is_nillable = type_ in self._survey.nillable
+        reserved = self._reserved(type_, is_nillable) | _kinds(type_)
+        if type_.abstract and type_.derived:
+            properties |= _kinds(type_)
+            required.append(TYPE)
+        if not properties:
+            return schema
+        if len(properties) > len(required):
+            schema["minProperties"] = len(required) + 1 if is_nillable else len(properties)
+        schema |= {"properties": _with_namesakes(properties, reserved), "required": required}
+        return _with_rules(schema | {"additionalProperties": True}, self._needs_by_kind(type_))
+
+    def _outlined(self, field: Field, owner: Complex) -> JsonObject:
+        """A derived type may restrict a list to one element, and no variant is there to say so."""
+        schema = self.field(field)
+        return {"anyOf": [schema, schema["items"]]} if field.most > 1 and owner.derived else schema
+
+    def _needs_by_kind(self, type_: Complex) -> list[JsonObject]:
+        """What each derived type requires, where there is no room for all its fields."""
+        rules, inherited, is_nillable = [], self._required(type_), type_ in self._survey.nillable
+        for kind, fields in self._survey.needs.get(type_, {}).items():
+            required = [key for key in self._required(kind) if key not in inherited and PORTABLE_KEY.fullmatch(key)]
+            if not required and not fields:
+                continue
+            reserved = self._reserved(kind, is_nillable)
+            properties = _with_namesakes({each.key: self.field(each) for each in fields}, reserved)
+            needs: JsonObject = {"properties": properties, "required": required}
+            if is_nillable:
+                needs = {"if": {"required": [NIL]}, "else": needs}
+            rules.append({"if": is_kind(type_, [kind]), "then": needs})
+        return rules
 
     def _inline(self, type_: Simple | Complex | Open) -> JsonObject:
-        return self.object(type_) if isinstance(type_, Complex) else type_.schema
-
-    def _size(self, type_: Type) -> float:
-        """Roughly the number of fields with everything inlined, which is infinite for a recursive type."""
-        if isinstance(type_, Simple):
-            return len(type_.schema.get("enum", ())) / 2
-        if not isinstance(type_, Complex) or type_ not in self._variants:
-            return 0
-        if type_ not in self._sizes:
-            self._sizes[type_] = math.inf
-            inner = [_innermost(field.type) for each in self._variants[type_] for field in each.fields]
-            self._sizes[type_] = len(inner) if len(inner) > _SMALL else len(inner) + sum(map(self._size, inner))
-        return self._sizes[type_]
+        if not isinstance(type_, Complex):
+            return type_.schema
+        return self.object(type_) if type_ in self._survey.variants else self._outline(type_)
 
 
 def _may_be_empty(type_: Simple) -> bool:
     is_text = type_.schema.get("type") == "string" and "enum" not in type_.schema
     return bool(type_.item) or (is_text and not type_.spelling and not {"minLength", "pattern"} & type_.schema.keys())
+
+
+def _kinds(type_: Complex) -> JsonObject:
+    return {TYPE: {"type": "string", "enum": list(type_.derived)}} if type_.derived else {}
+
+
+def _keys_match(pattern: str) -> JsonObject:
+    return {"propertyNames": {"pattern": pattern}}
+
+
+def _with_namesakes(properties: JsonObject, reserved: JsonObject) -> JsonObject:
+    """In an open object that lists `order` alone, `_order` would be taken for a misspelling of it."""
+    folded = set(map(fold, properties))
+    return properties | {key: schema for key, schema in reserved.items() if fold(key) in folded}
+
+
+def _with_rules(schema: JsonObject, rules: list[JsonObject]) -> JsonObject:
+    return schema | {"allOf": [*schema.get("allOf", ()), *rules]} if rules else schema
 
 
 def _any_of(schemas: list[JsonObject]) -> JsonObject:
@@ -278,12 +301,13 @@ def _or_null(schema: JsonObject) -> JsonObject:
 
 
 def _with_portable_keys(schema: JsonObject) -> JsonObject:
-    """Lists a name that vendors refuse under another. Either is taken, so only the writer can require it."""
+    """Lists a name that vendors refuse under another. Either is taken."""
     properties = schema["properties"]
-    for key in [key for key in properties if not _PORTABLE_KEY.fullmatch(key)]:
+    for key in [key for key in properties if not PORTABLE_KEY.fullmatch(key)]:
         own, is_required = properties.pop(key), key in schema.get("required", ())
         if is_required:
             schema["required"].remove(key)
+            schema = _with_rules(schema, [{"if": {"required": [key]}, "else": {"required": [portable_key(key)]}}])
         words = f"{key}{' (required)' if is_required else ''}. {own.get('description', '')}"
         properties[portable_key(key)] = own | {"description": words.rstrip()}
         schema.setdefault("patternProperties", {})[f"^{key.replace('.', '[.]')}$"] = {}

@@ -33,8 +33,31 @@ class Simple:
     """Set for a list."""
     holds_names: bool = False
     """Its words are QNames, which JSON spells `{namespace}name`."""
+    needs_dtd: bool = False
+    """Its words name unparsed entities, so no message can hold one."""
     total_digits: int | None = None
     fraction_digits: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """An `xs:key` or `xs:unique`. A path is a tuple of tags, with `@` before an attribute's."""
+
+    selector: tuple[str, ...]
+    fields: tuple[tuple[str, ...], ...]
+    is_key: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Wildcard:
+    """How a type takes elements that it does not declare."""
+
+    namespace: str = ""
+    """Theirs, unless their key or `_names` gives another."""
+    is_strict: bool = False
+    """They must have a global declaration."""
+    needs_namespace: bool = False
+    """They must have one, and the schema does not say which."""
 
 
 @dataclass(eq=False, slots=True)
@@ -50,6 +73,7 @@ class Field:
     description: str = ""
     default: str | None = None
     is_fixed: bool = False
+    identities: tuple[Identity, ...] = ()
     parse: Callable[[str], Json] | None = field(init=False)
     """Set when the text alone gives the value, as for nearly every leaf."""
 
@@ -68,8 +92,7 @@ class Complex:
     content: Particle = field(default_factory=Particle)
     text: Simple | None = None
     mixed: bool = False
-    wildcard: str | None = None
-    """If it takes elements that it does not declare, the namespace that they have unless `_names` gives another."""
+    wildcard: Wildcard | None = None
     any_attribute: bool = False
     interleaves: bool = False
     """The keys alone do not settle the order of the elements."""
@@ -83,6 +106,10 @@ class Complex:
     @cached_property
     def fields(self) -> list[Field]:
         return [*self.elements.values(), *self.attributes.values()]
+
+    @cached_property
+    def required_attributes(self) -> list[str]:
+        return [each.key for each in self.attributes.values() if each.least]
 
     @cached_property
     def is_plain(self) -> bool:
@@ -103,6 +130,7 @@ class Array:
     item: Type
     dimensions: int = 1
     item_tag: str = "item"
+    is_item_nillable: bool = True
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -193,7 +193,7 @@ class Reader:
         if type_.wildcard is None:
             self._keep_unknown(others, fields, type_)
         elif others:
-            fields[ANY] = wildcards.read_elements(self, others, type_.wildcard)
+            fields[ANY] = wildcards.read_elements(self, others, type_.wildcard.namespace)
         if type_.interleaves and len(counts) > 1 and _needs_stating(type_, order, counts):
             fields[ORDER] = order
         if type_.mixed:

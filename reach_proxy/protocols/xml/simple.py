@@ -23,6 +23,7 @@ _BOUNDS = {
 }
 _LENGTHS = {"length": ("min", "max"), "minLength": ("min",), "maxLength": ("max",)}
 _MOST_PADDING = 20
+_ENDINGS = [fraction + zone for fraction in ("", ".000") for zone in ("", "Z", "+00:00")]
 
 
 def parse_in(type_: Simple, text: str, scope: Element) -> Json:
@@ -59,12 +60,16 @@ def _is_of(member: Simple, value: Json) -> bool:
         return value in schema["enum"]
     if isinstance(value, str):
         patterns = filter(None, (member.spelling, schema.get("pattern")))
-        fits = schema.get("minLength", 0) <= len(value) <= schema.get("maxLength", math.inf)
-        return schema.get("type") == "string" and fits and all(re.fullmatch(each, value) for each in patterns)
+        fits = schema.get("type") == "string" and _has_length(schema, value)
+        return fits and all(re.fullmatch(each, value) for each in patterns)
     if value is None or (schema.get("type") == "integer" and not isinstance(value, int)):
         return False
     is_inside = schema.get("exclusiveMinimum", -math.inf) < value < schema.get("exclusiveMaximum", math.inf)
     return bool(is_inside and schema.get("minimum", value) <= value <= schema.get("maximum", value))
+
+
+def _has_length(schema: JsonObject, text: str) -> bool:
+    return bool(schema.get("minLength", 0) <= len(text) <= schema.get("maxLength", math.inf))
 
 
 def restricted(name: str | None, base: Simple, restriction: Element) -> Simple:
@@ -89,11 +94,31 @@ def restricted(name: str | None, base: Simple, restriction: Element) -> Simple:
         made.schema["enum"] = choices if made.item else list(dict.fromkeys(choices))
     elif patterns and not made.item and not made.holds_names and (pattern := portable_pattern(*patterns)):
         if made.schema.get("type") == "string":
-            made.schema.pop("examples", None)
-            made.schema["pattern"] = pattern
+            _add_pattern(made, pattern)
         else:
             made.spelling, made.example = re.compile(pattern), ""
     return made
+
+
+def _add_pattern(made: Simple, pattern: str) -> None:
+    """The base's pattern and spelling still hold, so an example shows a text that fits them all."""
+    schema = made.schema
+    if schema.get("pattern", pattern) != pattern:
+        schema["allOf"] = [*schema.get("allOf", ()), {"pattern": schema["pattern"]}]
+    schema["pattern"] = pattern
+    schema.pop("examples", None)
+    if made.spelling is None:
+        return
+    patterns = [made.spelling.pattern, pattern, *(each["pattern"] for each in schema.get("allOf", ()))]
+    texts = [made.example, *(made.example.removesuffix("Z") + ending for ending in _ENDINGS)]
+    fitting = (
+        text for text in texts if _has_length(schema, text) and all(re.fullmatch(each, text) for each in patterns)
+    )
+    if example := next(fitting, None):
+        if example != made.example:
+            # JSON Schema's formats insist on a zone after a time, and forbid one after a date.
+            schema.pop("format", None)
+        made.example, schema["examples"] = example, [example]
 
 
 def _bound(made: Simple, kind: str, text: str) -> None:

@@ -5,13 +5,14 @@ Each is a necessary condition, so none refuses what the XML Schema allows. The w
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import combinations, product
+from itertools import combinations, combinations_with_replacement, product
 
 from reach_proxy.mapping.params import with_plain_root
 from reach_proxy.protocols.xml.content import Particle
-from reach_proxy.protocols.xml.model import NIL, TYPE, Complex
+from reach_proxy.protocols.xml.model import ANY, NIL, TYPE, Complex
 from reach_proxy.values import JsonObject
 
 _MOST_FORMS = 40
@@ -19,8 +20,8 @@ _MOST_RIVALRIES = 300
 
 Forms = dict[str, list[tuple[JsonObject, list[Complex]]]]
 """Each key's schemas, with the derived types in which it has each."""
-Enough = tuple[str, ...]
-"""Keys that are enough together."""
+Enough = tuple[tuple[str, int], ...]
+"""Keys that are enough together, with how many elements of each."""
 
 
 def ties_of(type_: Complex, variants: list[Complex], forms: Forms, schema: JsonObject) -> JsonObject:
@@ -30,7 +31,7 @@ def ties_of(type_: Complex, variants: list[Complex], forms: Forms, schema: JsonO
     ties: JsonObject = {
         "anyOf": choices[0] if choices else None,
         "dependentRequired": _partners(type_.content, required),
-        "allOf": [{"anyOf": each} for each in choices[1:]],
+        "allOf": [{"anyOf": each} for each in (*choices[1:], *_ceilings(type_, variants))],
     }
     if not type_.derived and _is_one_choice(type_, schema["properties"].keys() - required):
         ties["maxProperties"] = len(required) + 1
@@ -54,12 +55,24 @@ def _choices(type_: Complex, variants: list[Complex], schema: JsonObject) -> lis
     required = schema.get("required", ())
     combined = _alternatives(type_, variants, required)
     named = {key for each in combined for key in each["required"]}
-    left_out = (_alternatives_in(rule) for rule in type_.content.rules if named.isdisjoint(rule.bounds))
+    left_out = (_alternatives_in(rule, type_) for rule in type_.content.rules if named.isdisjoint(rule.bounds))
     may_be_nil = NIL in schema["properties"] and type_.content.bounds.keys().isdisjoint(required)
     return [[*each, {"required": [NIL]}] if may_be_nil else each for each in (combined, *left_out) if each]
 
 
-def _is_kind(type_: Complex, kinds: Collection[Complex]) -> JsonObject:
+def _ceilings(type_: Complex, variants: list[Complex]) -> Iterator[list[JsonObject]]:
+    """JSON Schema cannot add up lengths, so a choice with few rounds lists the ways to share them among its keys."""
+    for rule in type_.content.rules:
+        keys = list(rule.bounds)
+        if not (rule.is_choice and 1 < rule.most < _MOST_FORMS and _most_elements(rule) == rule.most):
+            continue
+        recurs = any(each.content.bounds.get(key, (0, 0))[1] > rule.most for each in variants for key in keys)
+        if not recurs and math.comb(len(keys) + (rounds := int(rule.most)) - 1, rounds) <= _MOST_FORMS:
+            shares = combinations_with_replacement(keys, rounds)
+            yield [{"properties": {key: {"maxItems": share.count(key)} for key in keys}} for share in shares]
+
+
+def is_kind(type_: Complex, kinds: Collection[Complex]) -> JsonObject:
     """Holds for a value of one of `kinds`, where `type_` is declared."""
     names = {kind.name for kind in kinds}
     labels = [label for label, name in type_.derived.items() if name in names]
@@ -73,7 +86,7 @@ def _keys_by_kind(type_: Complex, concrete: frozenset[Complex], forms: Forms) ->
         if (owners := concrete & {each for _, kinds in known for each in kinds}) != concrete:
             keys_of.setdefault(owners, []).append(key)
     for owners, keys in keys_of.items():
-        yield {"if": bool(owners) and _is_kind(type_, owners), "else": {"propertyNames": {"not": {"enum": keys}}}}
+        yield {"if": bool(owners) and is_kind(type_, owners), "else": {"propertyNames": {"not": {"enum": keys}}}}
 
 
 def _forms_by_kind(type_: Complex, concrete: frozenset[Complex], forms: Forms) -> Iterator[JsonObject]:
@@ -84,7 +97,7 @@ def _forms_by_kind(type_: Complex, concrete: frozenset[Complex], forms: Forms) -
             for schema, kinds in known:
                 properties_of.setdefault(concrete.intersection(kinds), {})[key] = schema
     for owners, properties in properties_of.items():
-        yield {"if": bool(owners) and _is_kind(type_, owners), "then": {"properties": properties}}
+        yield {"if": bool(owners) and is_kind(type_, owners), "then": {"properties": properties}}
 
 
 def _rivals(variants: list[Complex]) -> JsonObject:
@@ -123,41 +136,65 @@ def _alternatives(type_: Complex, variants: list[Complex], required: list[str]) 
     owners: dict[Enough, list[Complex]] = {}
     concrete = [each for each in variants if not each.abstract] or [type_]
     for each in concrete:
-        attributes = tuple(field.key for field in each.attributes.values() if field.least)
-        for form in _enough_for(each.content):
-            owners.setdefault(tuple(key for key in form + attributes if key not in required), []).append(each)
-    if len(owners.get((), ())) == len(concrete) or len(owners) > _MOST_FORMS:
+        attributes = tuple((key, 1) for key in each.required_attributes)
+        for form in enough_for(each.content):
+            counted = _counted(form + attributes, each)
+            unsaid = tuple((key, count) for key, count in counted if key not in required or count > _least(key, each))
+            owners.setdefault(unsaid, []).append(each)
+    if len(owners.get((), ())) == len(concrete) or len(owners) > max(_MOST_FORMS, len(concrete)):
         return []
-    alternatives = []
-    for form, types in owners.items():
-        kind = _is_kind(type_, types) if len(types) < len(concrete) else {"required": []}
-        alternatives.append(kind | {"required": [*form, *kind["required"]]})
-    return alternatives
+    return [
+        _having(form, is_kind(type_, types) if len(types) < len(concrete) else {}) for form, types in owners.items()
+    ]
 
 
-def _alternatives_in(rule: Particle) -> list[JsonObject]:
+def _alternatives_in(rule: Particle, type_: Complex) -> list[JsonObject]:
     """For a choice that has too many combinations with the others to be listed with them."""
-    found = _enough_for(rule)
-    return [{"required": list(keys)} for keys in found] if 1 < len(found) <= _MOST_FORMS else []
+    found = enough_for(rule)
+    fits = 1 < len(found) <= max(_MOST_FORMS, len(rule.bounds))
+    return [_having(_counted(form, type_), {}) for form in found] if fits else []
 
 
-def _enough_for(particle: Particle) -> list[Enough]:
-    """The least that will do. A member with too many forms is left out."""
+def _least(key: str, type_: Complex) -> int:
+    return type_.content.bounds.get(key, (1, 1))[0]
+
+
+def _counted(form: Enough, type_: Complex) -> Enough:
+    """With 0 for each key that is no list, and so has no items to count."""
+    bounds = type_.content.bounds
+    return tuple((key, count if key != ANY and bounds.get(key, (1, 1))[1] > 1 else 0) for key, count in form)
+
+
+def _having(form: Enough, kind: JsonObject) -> JsonObject:
+    properties = kind.get("properties", {}) | {key: {"minItems": count} for key, count in form if count}
+    required = [*dict(form), *kind.get("required", ())]
+    return {"required": required, "properties": properties} if properties else {"required": required}
+
+
+def enough_for(particle: Particle) -> list[Enough]:
+    """The least that will do. A member or a round that gives too many forms is left out."""
     if particle.may_be_empty:
         return [()]
     if particle.key:
-        return [(particle.key,)]
-    if particle.is_choice:
-        return _distinct(form for member in particle.members for form in _enough_for(member))
+        return [((particle.key, particle.least),)]
+    members = [enough_for(member) for member in particle.members]
+    once = _distinct(form for forms in members for form in forms) if particle.is_choice else _together(members)
+    if len(once) == 1:
+        return [tuple((key, count * particle.least) for key, count in once[0])]
+    return once if len(once) > _MOST_FORMS else _together([once] * min(particle.least, _MOST_FORMS))
+
+
+def _together(members: list[list[Enough]]) -> list[Enough]:
     forms: list[Enough] = [()]
-    for member in particle.members:
-        if len(forms) * len(own := _enough_for(member)) <= _MOST_FORMS:
-            forms = _distinct(before + after for before in forms for after in own)
+    for own in members:
+        if len(forms) * len(own) <= _MOST_FORMS:
+            sums = (Counter(dict(before)) + Counter(dict(after)) for before in forms for after in own)
+            forms = _distinct(tuple(each.items()) for each in sums)
     return forms
 
 
 def _distinct(forms: Iterable[Enough]) -> list[Enough]:
-    return list(dict.fromkeys(tuple(dict.fromkeys(form)) for form in forms))
+    return list({frozenset(form): form for form in forms}.values())
 
 
 def _partners(model: Particle, required: list[str]) -> JsonObject:

@@ -66,7 +66,9 @@ class Writer(Markup):
 
     def element(self, tag: str, type_: Type, value: Json, attributes: str = "") -> str:
         if value is None:
-            return self.wrap(tag, "", attributes + self.attribute(XSI_NIL, "true"))
+            if isinstance(type_, Complex) and type_.abstract:
+                attributes += self.type_attribute(self._stand_in(type_))
+            return self._nil(tag, attributes)
         if isinstance(type_, Simple):
             attributes += self.type_attribute(type_.name) if self.encoding else ""
             return self.wrap(tag, escape(self.text(type_, value)), attributes)
@@ -113,8 +115,16 @@ class Writer(Markup):
         except Unfit as unfit:
             raise unfit.under(key) from None
         if value.get(NIL):
-            return self.element(tag, type_, None, attributes)
+            return self._nil(tag, attributes)
         return self.wrap(tag, self.content(type_, value), attributes)
+
+    def _nil(self, tag: str, attributes: str) -> str:
+        return self.wrap(tag, "", attributes + self.attribute(XSI_NIL, "true"))
+
+    def _stand_in(self, abstract: Complex) -> str | None:
+        """Even a nil element must name a concrete type, and have the attributes that this requires."""
+        types = map(self.schemas.type, abstract.derived.values())
+        return next((each.name for each in types if isinstance(each, Complex) and not each.required_attributes), None)
 
     def _actual(self, declared: Complex, value: Json) -> Complex:
         label = value.get(TYPE) if isinstance(value, dict) else None
@@ -167,7 +177,7 @@ class Writer(Markup):
                 else:
                     written[key] = [self.element(field.tag, kind, given)]
             if type_.wildcard is not None and value.get(key := ANY):
-                written[ANY] = wildcards.write_elements(self, value[ANY], type_.wildcard)
+                written[ANY] = wildcards.write_elements(self, value[ANY], type_.wildcard.namespace)
         except Unfit as unfit:
             raise unfit.under(key) from None
         elements = _in_order(type_, written, value.get(ORDER))

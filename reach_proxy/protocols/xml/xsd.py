@@ -24,6 +24,7 @@ from reach_proxy.protocols.xml.document import (
     namespace_of,
     qualified,
 )
+from reach_proxy.protocols.xml.identity import identities_in
 from reach_proxy.protocols.xml.index import KNOWN_NAMESPACES, Index
 from reach_proxy.protocols.xml.model import ANY_TYPE, DATASET, MAP, STRUCT, Array, Complex, Field, Simple, Type
 from reach_proxy.protocols.xml.simple import restricted, union_of
@@ -32,6 +33,8 @@ _DIFFGRAM = "urn:schemas-microsoft-com:xml-diffgram-v1"
 _RANK = re.compile(r"\[([^\]]*)\]")
 _ARRAYS = (ENC + "Array", ENC12 + "Array", "{http://xml.apache.org/xml-soap}Vector")
 _OPEN: dict[str, Type] = {"anyType": ANY_TYPE, "ur-type": ANY_TYPE, "Struct": STRUCT, "swaRef": STRING}
+_ENCODED = {ENC + name: replace(each, name=ENC + name) for name, each in BUILT_IN.items()}
+"""`soapenc:int` extends `xs:int`, so where the one is declared `xsi:type` cannot name the other."""
 
 
 class Schemas:
@@ -41,6 +44,7 @@ class Schemas:
         self.index = index
         self.problems: list[str] = []
         self._types: dict[Element, Type] = {}
+        self._narrowed: dict[tuple[Element, frozenset[str]], Complex] = {}
         self._elements: dict[Element, Field] = {}
         self._unfilled: list[tuple[Complex, Element]] = []
         self._lock = RLock()
@@ -97,12 +101,24 @@ class Schemas:
         return Field(
             name,
             qualified(self.index.namespace_at(node) if is_qualified else "", name),
-            self._declared_type(node, kind),
-            nillable=is_true(node.get("nillable")),
+            self._less_blocked(self._declared_type(node, kind), node),
+            nillable=is_true(node.get("nillable")) and "fixed" not in node.attrib,
             description=documentation(node),
             default=node.get("fixed", node.get("default")),
             is_fixed="fixed" in node.attrib,
+            identities=tuple(identities_in(node)) if len(node) else (),
         )
+
+    def _less_blocked(self, type_: Type, element: Element) -> Type:
+        """An element that blocks some of the derived types gets a table of its own, without them."""
+        if not isinstance(type_, Complex) or not type_.derived or not type_.name:
+            return type_
+        node, blocked = self.index.get("type", type_.name), self.index.blocked_by(element)
+        if node is None or blocked - {"substitution"} <= self.index.blocked_by(node):
+            return type_
+        if (node, blocked) not in self._narrowed:
+            self._narrowed[node, blocked] = self._complex(node, type_.name, blocked)
+        return self._narrowed[node, blocked]
 
     def _declared_type(self, node: Element, kind: str) -> Type:
         heads: list[Element] = []
@@ -127,7 +143,7 @@ class Schemas:
         node = self.index.get("type", name)
         is_literal = node is not None and self.index.schema_of(node).get("elementFormDefault") == "qualified"
         if not is_literal and (made := _built_in(name)):
-            return made
+            return _ENCODED.get(name, made)
         if node is None and local_name(name) in BUILT_IN:
             return BUILT_IN[local_name(name)]
         node = self.declaration("type", name, scope)
@@ -166,9 +182,9 @@ class Schemas:
             made.schema = made.schema | {"description": f"{words} {made.schema.get('description', '')}".rstrip()}
         return made
 
-    def _complex(self, node: Element, name: str | None) -> Complex:
+    def _complex(self, node: Element, name: str | None, blocked: frozenset[str] = frozenset()) -> Complex:
         made = Complex(name, documentation(node), is_true(node.get("abstract")))
-        if name and (derived := self.index.derived_from(name)):
+        if name and (derived := self.index.derived_from(name, blocked | self.index.blocked_by(node))):
             counts = Counter(map(local_name, [name, *derived]))
             for each in [name, *derived]:
                 if (found := self.index.get("type", each)) is not None and not is_true(found.get("abstract")):
@@ -183,6 +199,7 @@ class Schemas:
         made = self._types[node] = Array(name, ANY_TYPE)
         if (item := next(derivation.iter(XS + "element"), None)) is not None:
             made.item, made.item_tag = self.type_at(item, "type") or ANY_TYPE, item.get("name", "item")
+            made.is_item_nillable = is_true(item.get("nillable"))
         for attribute in derivation.iter(XS + "attribute"):
             for key, text in attribute.items():
                 if local_name(key) in ("arrayType", "itemType"):
