@@ -103,6 +103,7 @@ def _register(label, size, callers, with_native):
 _register("1 kB", 1000, 16, with_native=True)
 _register("1 kB, 1 caller", 1000, 1, with_native=False)
 _register("1 kB, 1000 callers", 1000, 1000, with_native=False)
+_register("100 kB", 10**5, 8, with_native=False)
 _register("10 MB", 10**7, 2, with_native=False)
 
 
@@ -116,6 +117,26 @@ def _(stage):
 def _(stage):
     backend, request = stage.backend(msgspec.json.format(order(10**5))), plain_request()
     return [stage.gateway(passing_through(backend), request), stage.peer("bare aiohttp", "bare", request, backend)]
+
+
+def _beside_bare(stage, backend, request, **route):
+    route = {"id": "order", "target": "api", "effect": "read", "request": {"method": "POST"}, **route}
+    config = {"targets": {"api": {"address": backend}}, "routes": [route]}
+    return [stage.gateway(config, request), stage.peer("bare aiohttp", "bare", request, backend)]
+
+
+@comparison("translated HTTP, a masked reply of 100 kB", goal=1.25, callers=8)
+def _(stage):
+    return _beside_bare(stage, stage.backend(order(10**5)), intent_request(), mask=["place"])
+
+
+@comparison("translated HTTP, a request of 100 kB held to a schema", goal=1.25, callers=8)
+def _(stage):
+    row = {"properties": {"sku": {"type": "string"}, "count": {"type": "integer"}, "note": {"type": "string"}}}
+    rows = [{"sku": f"S{n}", "count": n, "note": "hello"} for n in range(2400)]
+    request = Request("POST", "/", {"rows": rows}, {"X-AR-Intent": "order"}, expect=b"shipped")
+    params = {"properties": {"rows": {"type": "array", "items": row}}}
+    return _beside_bare(stage, stage.backend(order(1000)), request, params=params)
 
 
 @comparison("5000 routes, by path", goal=1.1)
