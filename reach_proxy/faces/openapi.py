@@ -13,11 +13,12 @@ from reach_proxy.faces.envelope import call_from, require_method
 from reach_proxy.faces.responder import Responder
 from reach_proxy.faces.tools import TOOLS_PATH, encoded, send_listing
 from reach_proxy.gateway import Pipeline
+from reach_proxy.mapping.pointers import key_of
 from reach_proxy.routing.route import Route
 from reach_proxy.values import Json, JsonObject
 
 _SCHEMAS = "#/components/schemas/"
-_LOCAL_DEFINITION = re.compile(r"#/\$defs/([^/]+)(.*)")
+_LOCAL_DEFINITION = re.compile(r"#/(?:\$|%24)defs/([^/]+)(.*)")
 _META = {
     "type": "object",
     "properties": {
@@ -108,9 +109,9 @@ def _embedded(schema: JsonObject, name: str, schemas: JsonObject) -> Json:
             return node
         copy = {key: rewritten(value) for key, value in node.items()}
         if isinstance(reference := node.get("$ref"), str) and reference.startswith("#"):
-            match = _LOCAL_DEFINITION.fullmatch(unquote(reference))
-            if match and (key := match[1].replace("~1", "/").replace("~0", "~")) in moved:
-                copy["$ref"] = _SCHEMAS + moved[key] + quote(match[2])
+            match = _LOCAL_DEFINITION.fullmatch(reference)
+            if match and (key := key_of(match[1])) in moved:
+                copy["$ref"] = _SCHEMAS + moved[key] + quote(unquote(match[2]))
             else:
                 copy["$ref"], refers_to_root = _SCHEMAS + name + reference[1:], True
         return copy

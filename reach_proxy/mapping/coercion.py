@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
-from urllib.parse import unquote
+from itertools import chain
 
 from reach_proxy.config.tree import number_in
+from reach_proxy.mapping.pointers import pointed_at
 from reach_proxy.values import MAX_DIGITS, Json, JsonObject, as_text, decode, fold
 
 _KIND_OF = {
@@ -59,7 +59,7 @@ class Shapes:
         seen.add(id(schema))
         yield schema
         if "$ref" in schema:
-            yield from self.parts(self._resolve(schema["$ref"]), keywords, seen)
+            yield from self.parts(pointed_at(self.root, schema["$ref"]), keywords, seen)
         for keyword in keywords:
             branches = schema.get(keyword, ())
             for branch in [branches] if isinstance(branches, dict) else branches:
@@ -75,13 +75,6 @@ class Shapes:
 
     def _is_untyped(self, schema: Json) -> bool:
         return schema is not False and not any(map(_says_kind, self.parts(schema, ("allOf", "anyOf", "oneOf"), set())))
-
-    def _resolve(self, reference: str) -> Json:
-        node: Any = self.root
-        for step in unquote(reference).split("/")[1:]:
-            name = step.replace("~1", "/").replace("~0", "~")
-            node = node[int(name)] if isinstance(node, list) else (node or {}).get(name)
-        return node
 
 
 class Shape:
@@ -114,9 +107,22 @@ class Shape:
             return self._choice(value)
         if isinstance(value, dict):
             return self._clean_object(value, path, findings) if self.properties is not None else value
-        if isinstance(value, list) and (item := self._item):
+        if isinstance(value, list) and (item := self._item) and not item._are_clean(value):
             return [item.clean(each, f"{path}[{number}]", findings) for number, each in enumerate(value)]
         return value
+
+    def _are_clean(self, values: list[Json]) -> bool:
+        """Spots plain values and flat rows that need no change, with no step in Python for each of them."""
+        classes = set(map(type, values))
+        if classes != {dict}:
+            return classes <= self._plain
+        if not self.properties or self._defaults or (self.kinds and "object" not in self.kinds):
+            return False
+        cells = chain.from_iterable(map(dict.values, values))
+        columns = set(zip(chain.from_iterable(values), map(type, cells), strict=True))
+        return all(
+            key in self.properties and (shape := self.child(key)) and cls in shape._plain for key, cls in columns
+        )
 
     def _choice(self, text: str) -> str:
         if text in self._text_choices:

@@ -37,7 +37,12 @@ def escape(name: str, value: Json, codec: str = "utf-8") -> str:
     try:
         return quote(text, safe="", encoding=codec)
     except UnicodeEncodeError:
-        raise Failure.invalid_field(name, f"has characters that the target's charset, {codec}, lacks") from None
+        raise outside_charset(codec, name) from None
+
+
+def outside_charset(codec: str, name: str = "") -> Failure:
+    verb = "has" if name else "have"
+    return Failure.invalid_field(name, f"{verb} characters that the target's charset, {codec}, lacks")
 
 
 def write_form(fields: JsonObject, codec: str = "utf-8") -> str:

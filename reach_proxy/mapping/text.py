@@ -13,7 +13,7 @@ _SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "ascii": "utf-8"}
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 
 _CONTROLS = bytes(range(32))
-_STRAY = bytes(set(_CONTROLS) - set(b"\t\n\r"))
+STRAY = bytes(set(_CONTROLS) - set(b"\t\n\r"))
 _ORDINARY = bytes(set(range(32, 256)) - set(b'"'))
 _CONTROL = re.compile(rb"[\x00-\x1f]")
 _STRING = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*(?:"|\Z))', re.DOTALL)
@@ -120,9 +120,9 @@ class JsonCleaner:
         pieces = outline.split(b'"')
         self._in_string = len(pieces) % 2 == 0
         if not any(pieces[1::2]):
-            return chunk.translate(None, _STRAY) if outline.translate(None, b'"\t\n\r') else chunk
+            return chunk.translate(None, STRAY) if outline.translate(None, b'"\t\n\r') else chunk
         parts = _STRING.split(opening + chunk)
-        parts[::2] = [part.translate(None, _STRAY) for part in parts[::2]]
+        parts[::2] = [part.translate(None, STRAY) for part in parts[::2]]
         parts[1::2] = [_CONTROL.sub(lambda match: b"\\u%04x" % match[0][0], part) for part in parts[1::2]]
         return b"".join(parts)[len(opening) :]
 

@@ -56,7 +56,7 @@ async def test_a_dtd_may_declare_no_entity(service, declarations, code):
 async def expands(service, body, size=0):
     proxy, _ = await service(wsdl("", ANY, encoded=True), envelope(body).ljust(size))
     error = (await proxy.tool("s_op", {"a": "x"})).error
-    assert error is None or "times as large" in error["message"]
+    assert error is None or (error["code"], "times as large" in error["message"]) == ("too_large", True)
     return error is None
 
 
@@ -81,3 +81,11 @@ async def test_a_cycle_is_cut_where_it_closes(service):
     reply = envelope('<t:o><ret href="#a"/></t:o><m id="a"><b href="#b"/></m><m id="b"><a href="#a"/></m>')
     proxy, _ = await service(wsdl("", ANY, encoded=True), reply)
     assert (await proxy.tool("s_op", {"a": "x"})).data == {"ret": {"b": {"a": {"_ref": "a"}}}}
+
+
+@pytest.mark.parametrize(("references", "code"), [(20, None), (21, "too_large")])
+async def test_attachments_may_add_up_to_20_times_the_reply(service, references, code):
+    root = envelope("<t:r>" + '<a href="cid:f"/>' * references + "</t:r>")
+    reply = b"--b\r\n\r\n%s\r\n--b\r\nContent-ID: <f>\r\n\r\n%s\r\n--b--\r\n" % (root, b"x" * 50_000)
+    proxy, _ = await service(TEXT, reply, 'multipart/related; boundary="b"')
+    assert (await proxy.tool("s_op", {"a": ""})).code == code

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from reach_proxy.faces.mcp.content import WRAPPER
+from reach_proxy.mapping.pointers import pointed_at
 from reach_proxy.routing.route import Route
 from reach_proxy.values import Json, JsonObject, as_text, shorten
 
@@ -68,12 +69,8 @@ class _Outliner:
         return keywords | {"properties": {k: v for part in parts for k, v in part.get("properties", {}).items()}}
 
     def _referenced(self, reference: Json) -> Json:
-        if not isinstance(reference, str) or not reference.startswith("#"):
-            return None
-        node: Json = self._root
-        for step in reference.split("/")[1:]:
-            node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
-        return node
+        is_local = isinstance(reference, str) and reference.startswith("#")
+        return pointed_at(self._root, reference) if is_local else None
 
 
 def _in_words(schema: JsonObject) -> str:

@@ -34,7 +34,7 @@ from reach_proxy.values import Json, JsonObject, as_text, shorten
 
 OverHttpT = TypeVar("OverHttpT", bound=OverHttp)
 
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SAFE_IN_QUERY = "%&=+:@!$'()*,;/?[]"
 
@@ -64,7 +64,7 @@ class ProtocolOverHttp(Protocol[OverHttpT, RequestT]):
 
 def check_headers(headers: Mapping[str, str], *keys: str) -> None:
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
+        if not HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
             raise Mistake(f"{name!r} is not a valid header: it needs a plain name and one line of text", *keys, name)
         if name.lower() in ("host", "content-length", "transfer-encoding"):
             raise Mistake(f"the gateway sets {name!r} itself", *keys, name)

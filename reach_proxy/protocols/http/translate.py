@@ -12,7 +12,7 @@ from reach_proxy.call import READ_METHODS, Call, Failure, HttpRequest
 from reach_proxy.config.fields import JsonValue
 from reach_proxy.config.problems import Mistake
 from reach_proxy.config.routes import RouteSettings
-from reach_proxy.mapping.forms import FORM_TYPE, write_form
+from reach_proxy.mapping.forms import FORM_TYPE, outside_charset, write_form
 from reach_proxy.mapping.template import ABSENT, Template, unused
 from reach_proxy.mapping.text import parse_content_type
 from reach_proxy.protocols.base import Ticket
@@ -123,4 +123,4 @@ def encode_json(value: Json, codec: str) -> bytes:
     try:
         return encode(value) if codec == "utf-8" else encode(value).decode().encode(codec)
     except UnicodeEncodeError:
-        raise Failure.invalid_field("", f"have characters that the target's charset, {codec}, lacks") from None
+        raise outside_charset(codec) from None

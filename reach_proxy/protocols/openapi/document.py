@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
 
 from reach_proxy.config.problems import ConfigError, Mistake, Problems
 from reach_proxy.config.reader import read_yaml
 from reach_proxy.config.tree import as_json
+from reach_proxy.mapping.pointers import key_of, pointed_at
 from reach_proxy.mapping.text import read_json, to_utf8
 from reach_proxy.protocols.documents import locate, shown
 from reach_proxy.values import Json, JsonObject, as_text
@@ -35,7 +35,7 @@ class Link:
 
     @property
     def name(self) -> str:
-        return _step(self.pointer.rpartition("/")[2]) or PurePosixPath(self.location).stem
+        return key_of(self.pointer.rpartition("/")[2]) or PurePosixPath(self.location).stem
 
 
 def mapping(node: Json) -> JsonObject:
@@ -174,10 +174,7 @@ def _for_libyaml(utf8: bytes) -> bytes:
 def _at(node: Json, pointer: str) -> Json:
     if pointer and not pointer.startswith("/"):
         return _anchored(node, pointer)
-    for name in map(_step, pointer.rstrip("/").split("/")[1:]):
-        is_index = isinstance(node, list) and name.isdecimal() and int(name) < len(node)
-        node = node[int(name)] if is_index else mapping(node).get(name)
-    return node
+    return pointed_at(node, pointer.rstrip("/"))
 
 
 def _anchored(node: Json, anchor: str) -> Json:
@@ -185,7 +182,3 @@ def _anchored(node: Json, anchor: str) -> Json:
         return node
     children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     return next(filter(None, (_anchored(child, anchor) for child in children)), None)
-
-
-def _step(text: str) -> str:
-    return unquote(text).replace("~1", "/").replace("~0", "~")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 from reach_proxy.mapping.forms import FORM_TYPE
 from reach_proxy.mapping.text import is_json_type, parse_content_type
+from reach_proxy.protocols.http.base import HEADER_NAME
 from reach_proxy.protocols.openapi.catalogue import Entry
 from reach_proxy.protocols.openapi.document import Document, followed, listed, mapping, text_of
 from reach_proxy.protocols.openapi.paths import PLACEHOLDER, plain_template
@@ -18,7 +18,6 @@ PLACES = ("path", "query", "header", "cookie")
 
 BodyKind = Literal["json", "form", "multipart", "xml", "raw"]
 
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _JSON = "application/json"
 _MULTIPART = "multipart/form-data"
 _PREFERENCE: tuple[BodyKind, ...] = ("json", "form", "multipart", "xml", "raw")
@@ -70,7 +69,7 @@ def _declared(entry: Entry) -> list[JsonObject]:
     by_key = {}
     for each in written:
         name, place = text_of(each.get("name")), text_of(each.get("in")).lower()
-        if (name or place == "body") and (place != "header" or _HEADER_NAME.fullmatch(name)):
+        if (name or place == "body") and (place != "header" or HEADER_NAME.fullmatch(name)):
             by_key[place, name.lower() if place == "header" else name] = each | {"name": name, "in": place}
     return list(by_key.values())
 

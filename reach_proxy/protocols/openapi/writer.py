@@ -8,6 +8,7 @@ from functools import partial
 from urllib.parse import quote, unquote
 
 from reach_proxy.call import Failure
+from reach_proxy.mapping.forms import outside_charset
 from reach_proxy.protocols.http.base import checked_segment, header_value
 from reach_proxy.protocols.http.translate import encode_json
 from reach_proxy.protocols.openapi.bodies import decoded, write_form, write_multipart
@@ -75,9 +76,7 @@ class Writer:
                 elif fields or (body.required and signature.is_spread):
                     self._add_body(parts, body, fields)
         except UnicodeEncodeError:
-            raise Failure.invalid_field(
-                "", f"have characters that the target's charset, {self._codec}, lacks"
-            ) from None
+            raise outside_charset(self._codec) from None
         return parts
 
     def _segment(self, pieces: list[str], arguments: JsonObject) -> str:

@@ -12,7 +12,7 @@ from quopri import decodestring
 from urllib.parse import unquote
 
 from reach_proxy.protocols.xml.document import Element, parse_message
-from reach_proxy.values import JsonObject
+from reach_proxy.values import JsonObject, PastLimit
 
 _INCLUDE = "{http://www.w3.org/2004/08/xop/include}Include"
 _END_OF_HEADERS = re.compile(rb"\r?\n\r?\n")
@@ -71,7 +71,7 @@ def _inline(envelope: Element, attached: dict[str, _Part], size: int) -> set[str
             raise ValueError(f"it refers to the attachment {reference}, which is not there")
         if part and holder is not None:
             if (room := room - len(part.content)) < 0:
-                raise ValueError("it refers to the same attachments too often")
+                raise PastLimit("it refers to the same attachments too often")
             del holder[:]
             holder.attrib.pop("href", "")
             holder.text = b64encode(part.content).decode()

@@ -32,7 +32,7 @@ from reach_proxy.protocols.xml.exchange import XmlExchange, without
 from reach_proxy.protocols.xml.markup import Unfit
 from reach_proxy.protocols.xml.reader import Reader
 from reach_proxy.protocols.xml.writer import Writer
-from reach_proxy.values import JsonObject
+from reach_proxy.values import JsonObject, PastLimit
 
 if TYPE_CHECKING:
     from reach_proxy.protocols.soap.protocol import Soap
@@ -115,6 +115,8 @@ class SoapCall(XmlExchange):
         try:
             envelope, attachments = self._parse(raw)
             header, body = open_envelope(envelope)
+        except PastLimit:
+            raise
         except ValueError as error:
             return unreadable_answer(raw, self.charset, self.explained(error))
         is_encoded = (self._operation.output or self._operation.input).is_encoded or _has_references(body)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from lxml import etree
 
-from reach_proxy.mapping.text import to_utf8
+from reach_proxy.mapping.text import STRAY, to_utf8
 
 if TYPE_CHECKING:
     Element: TypeAlias = etree._Element
@@ -24,7 +24,6 @@ XML_NAMESPACE = "http://www.w3.org/XML/1998/namespace"
 # A declaration that can be read as ASCII is not in UTF-16, though .NET's StringWriter makes it say so.
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,100}encoding\s*=\s*["'](?!(?i:utf-?16))([\w.:-]+)""")
 _DRAFT_SCHEMA = re.compile(rb"""(xmlns(?::[\w.-]+)?\s*=\s*["']http://www\.w3\.org/)(?:1999|2000/10)(/XMLSchema)""")
-_STRAY = bytes(set(range(32)) - set(b"\t\n\r"))
 _STRAY_REFERENCE = re.compile(
     rb"(?P<cdata><!\[CDATA\[.*?(?:\]\]>|\Z))|\xef\xbf[\xbe\xbf]"
     rb"|(?P<halves>(?i:&#xd[89ab][0-9a-f]{2};&#xd[c-f][0-9a-f]{2};)|&#5[56][0-9]{3};&#5[67][0-9]{3};)"
@@ -58,7 +57,7 @@ def _parse(content: bytes, charsets: tuple[str | None, ...], entities: Literal[F
     try:
         return etree.fromstring(utf8, _parser(entities))
     except etree.XMLSyntaxError:
-        utf8 = _STRAY_REFERENCE.sub(_mended, utf8.translate(None, _STRAY)).lstrip(_BEFORE_THE_START)
+        utf8 = _STRAY_REFERENCE.sub(_mended, utf8.translate(None, STRAY)).lstrip(_BEFORE_THE_START)
     try:
         return etree.fromstring(utf8, parser := _parser(entities))
     except etree.XMLSyntaxError as error:

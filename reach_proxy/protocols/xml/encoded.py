@@ -21,7 +21,7 @@ from reach_proxy.protocols.xml.document import (
 from reach_proxy.protocols.xml.markup import Unfit
 from reach_proxy.protocols.xml.model import ANY_TYPE, MAP, STRUCT, TYPE, VALUE, Array, Complex, Open, Simple, Type
 from reach_proxy.protocols.xml.xsd import array_of
-from reach_proxy.values import Json, JsonObject, as_text
+from reach_proxy.values import Json, JsonObject, PastLimit, as_text
 
 if TYPE_CHECKING:
     from reach_proxy.protocols.xml.reader import Reader
@@ -61,7 +61,7 @@ class References:
     def spend(self, size: int) -> None:
         self._room -= size
         if self._room < 0:
-            raise ValueError(f"its references or arrays make it more than {MAX_GROWTH} times as large")
+            raise PastLimit(f"its references or arrays make it more than {MAX_GROWTH} times as large")
 
 
 def _id_of(element: Element) -> str | None:
