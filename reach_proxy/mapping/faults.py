@@ -39,7 +39,8 @@ def fault_of(error: Any, shapes: Shapes) -> JsonObject:
         steps.append(facts["property"])
         return {"field": _dotted(steps), "problem": "is required", "allowed": _bounds_at(shapes, steps)}
     if error.kind.name == "propertyNames":
-        return _misplaced(shapes, [*steps, error.kind.error.instance])
+        steps.append(error.kind.error.instance)
+        return {"field": _dotted(steps), "problem": f"has no place here{_hint(shapes, steps)}"}
     if "dependentSchemas" in error.schema_path and (keyword == "maxItems" or error.kind.name == "falseSchema"):
         rival = error.schema_path[error.schema_path.index("dependentSchemas") + 1]
         return {"field": _dotted(steps), "problem": f"cannot go with {rival}"}
@@ -53,16 +54,17 @@ def fault_of(error: Any, shapes: Shapes) -> JsonObject:
         problem += f" ({shorten(', '.join(names), 600)})" if names else ""
     elif keyword == "anyOf" and (lacking := _lacking(error)):
         problem = f"must have {shorten(' or '.join(lacking), 600)}"
+    elif keyword in ("anyOf", "oneOf"):
+        problem += _hint(shapes, steps)
     got = error.instance
     if len(text := encode(got)) > 200:
         got = shorten(got, 200) if isinstance(got, str) else f"a value of {len(text)} bytes"
     return {"field": _dotted(steps), "problem": problem, "got": got, "allowed": _bounds_at(shapes, steps)}
 
 
-def _misplaced(shapes: Shapes, steps: list[str | int]) -> JsonObject:
+def _hint(shapes: Shapes, steps: list[str | int]) -> str:
     words = next((part["description"] for part in _parts_at(shapes, steps) if "description" in part), None)
-    hint = f" ({shorten(str(words), 200).rstrip('.')})" if words else ""
-    return {"field": _dotted(steps), "problem": f"has no place here{hint}"}
+    return f" ({shorten(str(words), 200).rstrip('.')})" if words else ""
 
 
 def _bounds_at(shapes: Shapes, steps: list[str | int]) -> JsonObject:

@@ -214,3 +214,10 @@ async def test_nil_keeps_the_attributes_and_needs_none_of_the_content(service):
 async def test_null_for_the_other_side_of_a_choice_is_absent(service):
     proxy, _ = await service(wsdl(element(element(CHOICE, "c"))), echo)
     assert (await proxy.tool("s_op", {"c": {"a": 1, "b": None}})).data == {"c": {"a": 1}}
+
+
+async def test_a_wrong_count_of_a_repeated_choice_is_told_with_the_rule(service):
+    choice = f'<xs:choice minOccurs="2" maxOccurs="3">{fields(a="xs:int", b="xs:int")}</xs:choice>'
+    proxy, _ = await service(wsdl(element(element(choice, "pair"))), echo)
+    message = (await proxy.tool("s_op", {"pair": {"a": [1, 2], "b": [3, 4]}})).error["message"]
+    assert "(Give 2 to 3 of a, b)" in message
