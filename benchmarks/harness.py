@@ -111,15 +111,15 @@ async def compare(stage, contenders, goal=None, callers=16):
             await _settle()
             costs[number].append((each.processor_seconds() - before) / len(timed))
             latencies[number] += timed
-    print(f"  {'':24}{'µs/call':>10}{'ratio':>8}{'calls/s':>9}{'p50 ms':>9}{'p99 ms':>9}{'MB':>6}{'ready s':>9}")
+    print(f"  {'':24}{'µs/call':>10}{'ratio':>8}{'calls/s':>9}{'p50 ms':>9}{'p99 ms':>9}{'MB':>7}{'ready s':>9}")
     for each, cost, timed in zip(contenders, costs, latencies, strict=True):
         ratio = statistics.median(ours / theirs for ours, theirs in zip(cost, costs[1], strict=True))
         verdict = f"  goal {goal:.2f}: {'met' if ratio <= goal else 'MISSED'}" if goal and each is contenders[0] else ""
         print(
-            f"  {each.name:24}{statistics.median(cost) * 1e6:10.0f}{ratio:8.2f}"
+            f"  {each.name:24}{statistics.median(cost) * 1e6:10.0f}{ratio:8.3f}"
             f"{callers / statistics.fmean(timed):9.0f}"
             f"{percentile(timed, 0.5) * 1e3:9.2f}{percentile(timed, 0.99) * 1e3:9.2f}"
-            f"{each.megabytes():6.0f}{each.ready_seconds:9.2f}{verdict}",
+            f"{each.megabytes():7.1f}{each.ready_seconds:9.2f}{verdict}",
             flush=True,
         )
 

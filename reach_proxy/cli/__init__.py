@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -34,10 +35,6 @@ class _Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _COMMANDS:
             return None
-        if cmd_name == "serve":
-            from reach_proxy.cli.footprint import import_aiohttp_lightly
-
-            import_aiohttp_lightly()
         command = typer.main.get_command(import_module(f"{__name__}.{_COMMANDS[cmd_name]}").app)
         command.name = cmd_name
         return command
@@ -64,4 +61,8 @@ def _reach(
 def main() -> None:
     # Looking for plug-ins reads the metadata of every installed package, and none should see our secrets.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    if sys.argv[1:2] == ["serve"]:
+        from reach_proxy.cli.footprint import import_lightly
+
+        import_lightly()
     _app(prog_name="reach")

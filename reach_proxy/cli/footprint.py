@@ -1,13 +1,19 @@
-"""Imports aiohttp without 3 MB of things that it loads at once and that a gateway seldom needs."""
+"""Imports aiohttp and pydantic without 4 MB of things that they load at once and that a gateway seldom needs.
+
+This touches the whole process, so it is for the command and not for the SDK.
+"""
 
 from __future__ import annotations
 
 import mimetypes
 import os
 import ssl
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from types import ModuleType, SimpleNamespace
+from typing import Any, cast
 
 
 class _LoadsAuthoritiesLate(ssl.SSLContext):
@@ -20,11 +26,22 @@ class _LoadsAuthoritiesLate(ssl.SSLContext):
         return super().wrap_bio(*arguments, **options)
 
 
-def import_aiohttp_lightly() -> None:
-    """Leaves the system's certificates and media types for their first use, and does without the C++ runtime.
+def import_lightly() -> None:
+    _import_aiohttp()
+    _import_pydantic()
 
-    It touches the whole process, so it is for the command and not for the SDK.
-    """
+
+def _import_pydantic() -> None:
+    """Its plug-ins are off, so their loader needs no reader of package metadata."""
+    if "importlib.metadata" not in sys.modules:
+        sys.modules["importlib.metadata"] = cast(ModuleType, SimpleNamespace(entry_points=lambda **_: ()))
+        with suppress(ImportError):
+            import_module("pydantic.plugin._loader")
+        del sys.modules["importlib.metadata"]
+
+
+def _import_aiohttp() -> None:
+    """Leaves the system's certificates and media types for their first use, and does without the C++ runtime."""
     had_types, mimetypes.inited = mimetypes.inited, True
     with _environment(SSL_CERT_FILE=os.devnull, FROZENLIST_NO_EXTENSIONS="1"):
         import aiohttp.web

@@ -44,13 +44,21 @@ class Log(Sink):
     def __init__(self) -> None:
         self._for_person = sys.stderr.isatty()
         self._thread = ThreadPoolExecutor(1, "reach-log")
+        self._unsent: list[bytes] = []
+        self._unsent_count = 0
         self._queued = self._written = self._lost = 0
 
     def write(self, records: list[Record]) -> None:
         if self._for_person:
-            self._put("".join(map(_plain_line, records)).encode(), len(records))
+            self._unsent.append("".join(map(_plain_line, records)).encode())
         else:
-            self._put(_encode_lines(map(_call_line, records)), len(records))
+            self._unsent.append(_encode_lines(map(_call_line, records)))
+        self._unsent_count += len(records)
+
+    def send(self) -> None:
+        if self._unsent:
+            self._put(b"".join(self._unsent), self._unsent_count)
+            self._unsent, self._unsent_count = [], 0
 
     def event(self, level: str, message: str) -> None:
         message = message.encode(errors="replace").decode()

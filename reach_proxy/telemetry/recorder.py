@@ -11,8 +11,10 @@ from reach_proxy.call import Call, Result
 from reach_proxy.telemetry.record import Record, record_of
 
 FLUSH_SECONDS = 0.1
-MAX_BATCH = 128
-"""Records that wait take memory, and larger batches save no more time."""
+BATCH = 128
+"""Sinks take records in so many at a time, because their own forms take half the memory."""
+MAX_UNSENT = 3 * BATCH
+"""Waking the sinks' threads costs as much as ten calls."""
 
 _log = logging.getLogger(__name__)
 
@@ -21,6 +23,9 @@ class Sink(ABC):
     @abstractmethod
     def write(self, records: list[Record]) -> None:
         """Runs on the event loop, so it must not wait for a disk or a network."""
+
+    def send(self) -> None:  # noqa: B027
+        """Sends what was written on its way."""
 
     async def close(self) -> None:  # noqa: B027
         """Finishes what was written."""
@@ -32,6 +37,7 @@ class Recorder:
         self.on_open: list[Callable[[Call], None]] = []
         self.live: set[Call] = set()
         self._batch: list[Record] = []
+        self._unsent = 0
         self._timer: asyncio.TimerHandle | None = None
 
     def opened(self, call: Call) -> None:
@@ -44,17 +50,26 @@ class Recorder:
         self.add(record_of(call, result))
 
     def add(self, record: Record) -> None:
-        if not self._batch:
+        if not self._unsent:
             self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self.flush)
         self._batch.append(record)
-        if len(self._batch) == MAX_BATCH:
+        self._unsent += 1
+        if self._unsent == MAX_UNSENT:
             self.flush()
+        elif len(self._batch) == BATCH:
+            self._write_batch()
 
     def flush(self) -> None:
         """Call this before reading from a sink, so that it knows of every call that has been answered."""
-        batch, self._batch = self._batch, []
+        self._unsent = 0
         if self._timer:
             self._timer.cancel()
+        self._write_batch()
+        for sink in self.sinks:
+            sink.send()
+
+    def _write_batch(self) -> None:
+        batch, self._batch = self._batch, []
         for sink in self.sinks if batch else ():
             try:
                 sink.write(batch)

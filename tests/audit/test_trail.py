@@ -14,6 +14,8 @@ from reach_proxy.telemetry.audit import file
 from reach_proxy.telemetry.audit import trail as trail_module
 from reach_proxy.telemetry.audit.query import Filter, moment_of, reading
 from reach_proxy.telemetry.audit.trail import Trail
+from reach_proxy.telemetry.log import Log
+from reach_proxy.telemetry.recorder import BATCH, MAX_UNSENT, Recorder
 from tests.audit.records import record
 from tests.support.gateways import eventually
 
@@ -90,6 +92,7 @@ async def test_records_wait_for_a_disk_that_comes_back(tmp_path, caplog, monkeyp
     (folder := tmp_path / "state").write_text("a file is in the way")
     trail = trail_in(folder)
     trail.write([record(1)])
+    trail.send()
     await eventually(lambda: trail.problem)
     trail.write([record(2)])
     assert "cannot be written" in caplog.text
@@ -184,3 +187,15 @@ def test_absolute_times(text):
 def test_other_times_are_refused(text):
     with pytest.raises(ValueError, match="such as 15m"):
         moment_of(text)
+
+
+@pytest.mark.parametrize("count", [1, BATCH, MAX_UNSENT, MAX_UNSENT + 1])
+async def test_records_reach_the_disk_and_the_log_with_no_further_call(tmp_path, capfd, count):
+    recorder = Recorder()
+    recorder.sinks += [trail_in(tmp_path), Log()]
+    for number in range(count):
+        recorder.add(record(number))
+    await eventually(lambda: (tmp_path / "audit.db-wal").exists() and len(stored(tmp_path)) == count)
+    await recorder.sinks[1].close()
+    assert capfd.readouterr().err.count('"event":"call"') == count
+    await recorder.close()

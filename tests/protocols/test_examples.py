@@ -112,7 +112,7 @@ async def test_a_web_page(documented, target):
     assert (await proxy.tool("portal_order", {"order_id": "SO1"})).data == expected
 
 
-async def test_a_protocol_from_another_package(gateway, monkeypatch, tmp_path):
+async def test_a_protocol_from_another_package(gateway_process, tmp_path):
     """The package is laid out as an editable install leaves it, which takes no network."""
     package, port = ROOT / "docs/examples/reach-redis", free_port()
     groups = tomllib.loads((package / "pyproject.toml").read_text())["project"]["entry-points"]
@@ -120,10 +120,8 @@ async def test_a_protocol_from_another_package(gateway, monkeypatch, tmp_path):
     (record := tmp_path / "site/reach_redis-0.1.0.dist-info").mkdir(parents=True)
     (record / "entry_points.txt").write_text("\n".join(lines))
     (record / "METADATA").write_text("Name: reach-redis\nVersion: 0.1.0")
-    for folder in (package, record.parent):
-        monkeypatch.syspath_prepend(folder)
-    monkeypatch.setenv("REDIS_ADDRESS", f"127.0.0.1:{port}")
-    proxy = await gateway(example("An example", "adding-a-protocol.md"))
+    env = {"PYTHONPATH": f"{package}{os.pathsep}{record.parent}", "REDIS_ADDRESS": f"127.0.0.1:{port}"}
+    proxy = await gateway_process(example("An example", "adding-a-protocol.md"), env=env)
 
     async def reserve(count):
         return await proxy.tool("reserve_stock", {"sku": "A1", "count": count})

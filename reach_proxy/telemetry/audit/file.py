@@ -42,6 +42,9 @@ _PRAGMAS = (
     "wal_autocheckpoint = 256",
     f"journal_size_limit = {256 * PAGE_BYTES}",
 )
+_CELLS = 14
+_ROWS_IN_A_STATEMENT = 32
+"""A compiled statement takes about 3 kB for each of its rows."""
 _DELETED_AT_ONCE = {"calls": 1000, "details": 4}
 
 _log = logging.getLogger(__name__)
@@ -55,33 +58,16 @@ def seq_at(seconds: float) -> int:
     return int(seconds * 1e6)
 
 
-def append(database: sqlite3.Connection, batches: Sequence[tuple[list[Record], bytes]]) -> None:
-    """Each batch is at most `ROWS_AT_ONCE` records and their lines. All are written, or none."""
-    with database:
-        database.execute("BEGIN IMMEDIATE")
-        following = database.execute("SELECT ifnull(max(seq), 0) + 1 FROM calls").fetchone()[0]
-        for records, lines in batches:
-            first = max(following, seq_at(max([record.at for record in records])))
-            database.execute("INSERT INTO details VALUES (?, ?)", (first, lines))
-            _insert_calls(database, first, records)
-            following = first + len(records)
+class Batch:
+    """At most `ROWS_AT_ONCE` records as they will be written, in half the memory that they take as objects."""
 
-
-def append_one(state_dir: Path, record: Record) -> None:
-    """For a command, which does not know the gateway's retention and so must drop nothing."""
-    records = [record]
-    with closing(open_file(state_dir)) as database:
-        append(database, [(records, encode_records(records))])
-
-
-def _insert_calls(database: sqlite3.Connection, seq: int, records: list[Record]) -> None:
-    """`executemany` would trade the interpreter's lock with the event loop for every row. Statements of 1, 2, 4 ...
-    rows do so a few times for a batch, and are few enough to stay compiled."""
-    while records:
-        count = 1 << (len(records).bit_length() - 1)
-        values: list[object] = [seq]
-        for each in records[:count]:
-            values += (
+    def __init__(self, records: list[Record]) -> None:
+        self.lines = encode_records(records)
+        self.count = len(records)
+        self.latest = max([record.at for record in records])
+        self.cells: list[object] = []
+        for each in records:
+            self.cells += (
                 each.at,
                 each.agent or "",
                 "" if each.cost is None else str(each.cost),
@@ -97,13 +83,40 @@ def _insert_calls(database: sqlite3.Connection, seq: int, records: list[Record])
                 each.status,
                 each.verdict,
             )
-        database.execute(_insert_statement(count), values)
-        seq, records = seq + count, records[count:]
+
+
+def append(database: sqlite3.Connection, batches: Sequence[Batch]) -> None:
+    """All are written, or none."""
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        following = database.execute("SELECT ifnull(max(seq), 0) + 1 FROM calls").fetchone()[0]
+        for batch in batches:
+            first = max(following, seq_at(batch.latest))
+            database.execute("INSERT INTO details VALUES (?, ?)", (first, batch.lines))
+            _insert_calls(database, first, batch)
+            following = first + batch.count
+
+
+def append_one(state_dir: Path, record: Record) -> None:
+    """For a command, which does not know the gateway's retention and so must drop nothing."""
+    with closing(open_file(state_dir)) as database:
+        append(database, [Batch([record])])
+
+
+def _insert_calls(database: sqlite3.Connection, seq: int, batch: Batch) -> None:
+    """`executemany` would trade the interpreter's lock with the event loop for every row. Statements of 1, 2, 4 ...
+    rows do so a few times for a batch, and are few enough to stay compiled."""
+    done = 0
+    while left := batch.count - done:
+        count = min(1 << (left.bit_length() - 1), _ROWS_IN_A_STATEMENT)
+        cells = batch.cells[done * _CELLS : (done + count) * _CELLS]
+        database.execute(_insert_statement(count), [seq + done, *cells])
+        done += count
 
 
 @cache
 def _insert_statement(count: int) -> str:
-    return "INSERT INTO calls VALUES " + ", ".join(f"(?1 + {row}{', ?' * 14})" for row in range(count))
+    return "INSERT INTO calls VALUES " + ", ".join(f"(?1 + {row}{', ?' * _CELLS})" for row in range(count))
 
 
 def drop_expired(database: sqlite3.Connection, settings: AuditSettings, now: float) -> None:

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from reach_proxy.config.settings import Settings
 from reach_proxy.state import StoreError
 from reach_proxy.telemetry.audit import file
-from reach_proxy.telemetry.record import Record, encode_records, event_record
+from reach_proxy.telemetry.record import Record, event_record
 from reach_proxy.telemetry.recorder import Sink
 
 MAX_BACKLOG_BYTES = 16 * 1024 * 1024
@@ -36,7 +36,7 @@ class Trail(Sink):
         self._settings = settings
         self._thread = ThreadPoolExecutor(1, "reach-audit")
         self._database: sqlite3.Connection | None = None
-        self._backlog: list[tuple[list[Record], bytes]] = []
+        self._backlog: list[file.Batch] = []
         self._backlog_bytes = self._lost_on_record = self._bytes_since_upkeep = 0
         self._upkeep_at = 0.0
         self._turn = asyncio.Lock()
@@ -55,19 +55,21 @@ class Trail(Sink):
             return
         for start in range(0, len(records), file.ROWS_AT_ONCE):
             self._queue(records[start : start + file.ROWS_AT_ONCE])
-        if self.problem is None:
-            self._wanted.set()
         self._writer = self._writer or asyncio.create_task(self._keep_writing())
+
+    def send(self) -> None:
+        if self._backlog and self.problem is None:
+            self._wanted.set()
 
     def add_event(self, record: Record) -> None:
         """For what is not a call, and so stays out of the metrics."""
         _log.info("%s", record.message)
         self.write([record])
+        self.send()
 
     def _queue(self, records: list[Record]) -> None:
-        lines = encode_records(records)
-        self._backlog.append((records, lines))
-        self._backlog_bytes += len(lines)
+        self._backlog.append(batch := file.Batch(records))
+        self._backlog_bytes += len(batch.lines)
 
     async def _keep_writing(self) -> None:
         loop = asyncio.get_running_loop()
@@ -102,7 +104,7 @@ class Trail(Sink):
             return True
         if not await self._with_file(lambda database: file.append(database, batches)):
             return False
-        size = sum(len(lines) for _, lines in batches)
+        size = sum(len(batch.lines) for batch in batches)
         del self._backlog[: len(batches)]
         self._backlog_bytes -= size
         self._bytes_since_upkeep += size
@@ -148,5 +150,5 @@ class Trail(Sink):
             self._writer = None
             await asyncio.get_running_loop().run_in_executor(self._thread, self._close_file)
         self._thread.shutdown(wait=False)
-        if unwritten := sum(len(records) for records, _ in self._backlog) + self.lost - self._lost_on_record:
+        if unwritten := sum(batch.count for batch in self._backlog) + self.lost - self._lost_on_record:
             _log.error("%d records never reached the audit trail: %s", unwritten, self.problem)
