@@ -9,7 +9,7 @@ import openai
 import requests
 
 from tests.support.gateways import ROOT
-from tests.support.servers import free_port, program, running
+from tests.support.servers import free_port, php_with_soap, running
 from tests.support.targets import Seen
 
 
@@ -34,7 +34,7 @@ async def test_an_intent_reaches_php_and_falls_back_when_php_stops(gateway, targ
     async def ask(order_id):
         return await proxy.send("POST", "/", {"order_id": order_id}, {"X-AR-Intent": "order"})
 
-    php = [program("php"), "-S", f"127.0.0.1:{port}", ROOT / "tests/servers/erp.php"]
+    php = [php_with_soap(), "-S", f"127.0.0.1:{port}", ROOT / "tests/servers/erp.php"]
     with running(php, port, env={**os.environ, "WSDL": str(wsdl)}):
         live, fault = await ask("SO1 <&> 刘"), await ask("SO404")
     fallen = await ask("SO1")

@@ -12,7 +12,7 @@ import pytest
 
 from tests.mcp.shop import PIXEL, over_http, over_stdio
 from tests.support.gateways import REACH, eventually, write_config
-from tests.support.servers import SERVERS, program
+from tests.support.servers import SERVERS, node_with
 
 VERSIONS = {"auto": "2026-07-28", "legacy": "2025-11-25"}
 SIGNED = {"agents": {"laptop": {"key": "laptop-key", "signing_secret": "laptop-secret"}}}
@@ -149,7 +149,13 @@ async def test_the_typescript_client_lists_and_calls(shop, gateway, way):
         ["label", {}],
     ]
     calls += [["my_stray", {"value": value}] for value in STRAYS]
-    command = [program("node"), Path(__file__).with_name("client.mjs"), SERVERS, json.dumps(server), json.dumps(calls)]
+    command = [
+        node_with("@modelcontextprotocol/sdk"),
+        Path(__file__).with_name("client.mjs"),
+        SERVERS,
+        json.dumps(server),
+        json.dumps(calls),
+    ]
 
     seen = json.loads(await asyncio.to_thread(subprocess.check_output, command, timeout=120))
 

@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 import pytest
 
 from tests.mcp.shop import PIXEL
-from tests.support.servers import SERVERS, program
+from tests.support.servers import SERVERS, node_with
 
 NEED_MORE_THAN_TOOLS = [
     "prompts-*",
@@ -84,7 +84,8 @@ async def test_every_check_that_applies_to_a_tools_only_server_passes(gateway, t
         for name in REPLIES
     ]
     proxy = await gateway({"targets": {"it": {"address": (await target(reply)).url}}, "routes": routes})
-    suite = [program("node"), SERVERS / "node_modules/@modelcontextprotocol/conformance/dist/index.js", "server"]
+    package = "@modelcontextprotocol/conformance"
+    suite = [node_with(package), SERVERS / "node_modules" / package / "dist/index.js", "server"]
     options = ["--url", f"{proxy.url}/_reach/mcp", "--suite", "all", "--spec-version", version, "-o", tmp_path / "out"]
 
     await asyncio.to_thread(subprocess.run, [*suite, *options], capture_output=True, timeout=150)

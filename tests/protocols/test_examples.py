@@ -11,7 +11,7 @@ import pytest
 from tests.protocols.cases import answer_json_rpc, nats_client, tell_memcached, websocket_server
 from tests.protocols.servers import PASSWORD
 from tests.support.gateways import ROOT
-from tests.support.servers import free_port, program, running
+from tests.support.servers import free_port, php_with_soap, program, running
 
 
 def example(heading, page="protocols.md"):
@@ -37,7 +37,7 @@ async def test_one_route_falls_back_from_soap_to_sql_to_a_stale_answer(documente
     async def ask(order_id="SO1"):
         return await proxy.tool("order_status", {"order_id": order_id})
 
-    php = [program("php"), "-S", f"127.0.0.1:{port}", ROOT / "tests/servers/erp.php"]
+    php = [php_with_soap(), "-S", f"127.0.0.1:{port}", ROOT / "tests/servers/erp.php"]
     with running(php, port, env={**os.environ, "WSDL": str(wsdl)}):
         answers = [await ask()]
     answers.append(await ask())

@@ -6,7 +6,7 @@ from xmlrpc.server import SimpleXMLRPCServer
 
 from tests.soap.documents import element, fields, schema, wsdl
 from tests.support.gateways import ROOT
-from tests.support.servers import SERVERS, free_port, program, running
+from tests.support.servers import SERVERS, free_port, jar, node_with, php_with_soap, program, running
 
 SOURCES = ROOT / "tests/servers"
 TEXT = "<&> 刘"
@@ -19,7 +19,7 @@ def exposing(location, **more):
 async def test_php_in_rpc_encoded(gateway, tmp_path):
     (file := tmp_path / "s.wsdl").write_text(wsdl("", 'type="xs:anyType"', encoded=True))
     port, value = free_port(), {"text": TEXT, "rows": [{"n": 1}, {"n": Decimal("2.5")}], "flag": True}
-    php = [program("php"), "-S", f"127.0.0.1:{port}", SOURCES / "echo.php"]
+    php = [php_with_soap(), "-S", f"127.0.0.1:{port}", SOURCES / "echo.php"]
     with running(php, port, env={**os.environ, "WSDL": str(file)}):
         proxy = await gateway(exposing(file, address=f"http://127.0.0.1:{port}/"))
         assert (await proxy.tool("s_op", {"a": value})).data == {"ret": value}
@@ -30,13 +30,13 @@ async def test_node_soap_in_document_literal(gateway, tmp_path):
     # node-soap looks a request's message up by the name of its element.
     (file := tmp_path / "s.wsdl").write_text(description.replace("opIn", "op"))
     port, environment = free_port(), {**os.environ, "NODE_PATH": str(SERVERS / "node_modules")}
-    with running([program("node"), SOURCES / "echo-soap.js", port, file], port, env=environment):
+    with running([node_with("soap"), SOURCES / "echo-soap.js", port, file], port, env=environment):
         proxy = await gateway(exposing(file, address=f"http://127.0.0.1:{port}/"))
         assert (await proxy.tool("s_op", {"a": TEXT, "n": 7})).data == {"a": TEXT, "n": 7}
 
 
 async def test_jax_ws_from_its_own_wsdl_which_is_kept(gateway, tmp_path):
-    port, class_path = free_port(), f"/usr/share/java/jaxws-rt.jar:{tmp_path}"
+    port, class_path = free_port(), f"{jar('jaxws-rt')}:{tmp_path}"
     subprocess.run([program("javac"), "-cp", class_path, "-d", tmp_path, SOURCES / "Shop.java"], check=True)
     config = exposing(f"http://127.0.0.1:{port}/shop?wsdl")
     with running([program("java"), "-cp", class_path, "Shop", port], port):

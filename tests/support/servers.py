@@ -25,6 +25,20 @@ def program(name):
     return shutil.which(name, path=os.pathsep.join(map(str, folders))) or missing(name)
 
 
+def node_with(package):
+    return program("node") if (SERVERS / "node_modules" / package).exists() else missing(package)
+
+
+def php_with_soap():
+    modules = subprocess.check_output([program("php"), "-m"], text=True).split()
+    return program("php") if "soap" in modules else missing("PHP's SOAP extension")
+
+
+def jar(name):
+    path = Path(f"/usr/share/java/{name}.jar")
+    return path if path.exists() else missing(path.name)
+
+
 def missing(what):
     pytest.skip(f"{what} is not installed")
 
