@@ -35,6 +35,7 @@ async def test_it_is_asked_only_when_unsure_and_once_for_a_question(with_model):
     [asked] = endpoint.seen
     assert (asked.target, asked.headers["Authorization"]) == ("/v1/chat/completions", "Bearer model-key")
     assert asked.json["messages"][-1] == {"role": "user", "content": VAGUE}
+    assert "Answer with JSON only" in asked.json["messages"][0]["content"]
 
 
 async def test_it_sees_eight_cards_from_the_callers_scopes(with_model):
