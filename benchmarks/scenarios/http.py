@@ -78,14 +78,15 @@ def native_proxies(stage, backend, request):
         yield stage.start("Caddy", [caddy, "run", "--config", folder / "Caddyfile"], port, request, env=environment)
 
 
+def _beside_bare(stage, backend, config, request):
+    return [stage.gateway(config, request), stage.peer("bare aiohttp", "bare", request, backend)]
+
+
 def _register(label, size, callers, with_native):
     @comparison(f"pass-through, {label}", goal=1.25, callers=callers)
     def _(stage):
         backend, request = stage.backend(order(size)), plain_request()
-        ours, bare = (
-            stage.gateway(passing_through(backend), request),
-            stage.peer("bare aiohttp", "bare", request, backend),
-        )
+        ours, bare = _beside_bare(stage, backend, passing_through(backend), request)
         return [ours, bare, *(native_proxies(stage, backend, request) if with_native else ())]
 
     @comparison(f"translated HTTP, {label}", goal=1.25, callers=callers)
@@ -110,24 +111,23 @@ _register("10 MB", 10**7, 2, with_native=False)
 @comparison("pass-through, a JSON request of 100 kB", goal=1.25)
 def _(stage):
     backend, request = stage.backend(order(1000)), Request("POST", "/chat", order(10**5), expect=b"shipped")
-    return [stage.gateway(passing_through(backend), request), stage.peer("bare aiohttp", "bare", request, backend)]
+    return _beside_bare(stage, backend, passing_through(backend), request)
 
 
 @comparison("pass-through, an indented reply of 160 kB", goal=1.25)
 def _(stage):
     backend, request = stage.backend(msgspec.json.format(order(10**5))), plain_request()
-    return [stage.gateway(passing_through(backend), request), stage.peer("bare aiohttp", "bare", request, backend)]
+    return _beside_bare(stage, backend, passing_through(backend), request)
 
 
-def _beside_bare(stage, backend, request, **route):
+def _one_route(stage, backend, request, **route):
     route = {"id": "order", "target": "api", "effect": "read", "request": {"method": "POST"}, **route}
-    config = {"targets": {"api": {"address": backend}}, "routes": [route]}
-    return [stage.gateway(config, request), stage.peer("bare aiohttp", "bare", request, backend)]
+    return _beside_bare(stage, backend, {"targets": {"api": {"address": backend}}, "routes": [route]}, request)
 
 
 @comparison("translated HTTP, a masked reply of 100 kB", goal=1.25, callers=8)
 def _(stage):
-    return _beside_bare(stage, stage.backend(order(10**5)), intent_request(), mask=["place"])
+    return _one_route(stage, stage.backend(order(10**5)), intent_request(), mask=["place"])
 
 
 @comparison("translated HTTP, a request of 100 kB held to a schema", goal=1.25, callers=8)
@@ -136,7 +136,7 @@ def _(stage):
     rows = [{"sku": f"S{n}", "count": n, "note": "hello"} for n in range(2400)]
     request = Request("POST", "/", {"rows": rows}, {"X-AR-Intent": "order"}, expect=b"shipped")
     params = {"properties": {"rows": {"type": "array", "items": row}}}
-    return _beside_bare(stage, stage.backend(order(1000)), request, params=params)
+    return _one_route(stage, stage.backend(order(1000)), request, params=params)
 
 
 @comparison("5000 routes, by path", goal=1.1)

@@ -53,9 +53,10 @@ def add_job(route: Route, settings: Settings, source: Source) -> None:
         # A stand-in until the job has its URL. Being bound, the param is neither shown to agents nor taken from them.
         route.bindings[poll.callback] = Expression(f"'{base}'", "callback")
     until = Expression.optional(poll.until, "until")
+    written = secrets_in_request(poll.request, source)
     starts, followers = [], {}
     for leg in route.invoke.legs:
-        start, followers[leg.target.name] = _split(route, poll, leg, until, secrets_in_request(poll.request, source))
+        start, followers[leg.target.name] = _split(route, poll, leg, until, written)
         starts.append(start)
     route.invoke = route.forward = replace(route.invoke, legs=tuple(starts))
     route.job = JobPlan(followers, base)

@@ -82,7 +82,7 @@ async def _converse(call: Call, leg: Leg, attempt: Attempt, may_log_in_again: bo
         secrets.scrub_failure(failure)
         raise
     size = exchange.size(raw)
-    if size >= SKIMMED_FROM and leg.may_skim and (result := await sized(size, _skim, call, leg, raw, secrets)):
+    if size >= SKIMMED_FROM and _may_skim(call, leg) and (result := await sized(size, _skim, leg, raw, secrets)):
         return result
     is_large = size > LARGE
     answer = await asyncio.to_thread(_read, leg, raw) if is_large else _read(leg, raw)
@@ -100,12 +100,15 @@ async def _converse(call: Call, leg: Leg, attempt: Attempt, may_log_in_again: bo
     return leg.shaper.shape(answer, call.params, secrets)
 
 
-def _skim(call: Call, leg: Leg, raw: Any, secrets: Secrets) -> Result | None:
+def _may_skim(call: Call, leg: Leg) -> bool:
     """A result that is to be stored is read whole, so that it is sure to be readable later."""
-    if not call.only_encodes or call.effect != "read" or call.keeps_reply or not (skimmer := leg.shaper.skimmer):
-        return None
-    utf8 = leg.exchange.plain_json(raw)
-    return skimmer(utf8, secrets) if utf8 else None
+    is_only_handed_on = call.only_encodes and call.effect == "read" and not call.keeps_reply
+    return is_only_handed_on and leg.may_skim and leg.shaper.skimmer is not None
+
+
+def _skim(leg: Leg, raw: Any, secrets: Secrets) -> Result | None:
+    utf8, skimmer = leg.exchange.plain_json(raw), leg.shaper.skimmer
+    return skimmer(utf8, secrets) if utf8 and skimmer else None
 
 
 def _read(leg: Leg, raw: Any) -> Answer:
