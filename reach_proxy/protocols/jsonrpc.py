@@ -14,12 +14,12 @@ from reach_proxy.mapping.template import ABSENT, Template
 from reach_proxy.mapping.text import parse_content_type, read_json, to_utf8
 from reach_proxy.protocols.base import Exchange, Ticket
 from reach_proxy.protocols.http.base import ExchangeOverHttp, ProtocolOverHttp
-from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
+from reach_proxy.protocols.http.judging import answer_of, answer_of_error
 from reach_proxy.protocols.http.replies import read_reply
 from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
 from reach_proxy.protocols.http.translate import encode_json
 from reach_proxy.protocols.payloads import Payload
-from reach_proxy.values import Json, JsonObject, PastLimit, as_text
+from reach_proxy.values import Json, JsonObject, as_text
 
 _ID = 1
 """HTTP already pairs each reply with its request."""
@@ -67,10 +67,8 @@ class JsonRpcCall(ExchangeOverHttp):
         declared = parse_content_type(raw.headers.get("Content-Type", ""))[1]
         try:
             message = read_json(to_utf8(raw.body, self.charset, declared))
-        except PastLimit:
-            raise
         except ValueError as error:
-            return unreadable_answer(raw, self.charset, str(error))
+            return answer_of_error(error, raw, self.charset)
         if _is_error(message):
             answer, fault = answer_of(raw, message["error"]), message["error"]
             # Many servers send their errors with the status 500.

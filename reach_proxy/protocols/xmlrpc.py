@@ -14,7 +14,7 @@ from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import ABSENT, Template
 from reach_proxy.protocols.base import Exchange, Ticket
 from reach_proxy.protocols.http.base import ProtocolOverHttp
-from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
+from reach_proxy.protocols.http.judging import answer_of, answer_of_error
 from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
 from reach_proxy.protocols.xml.builtins import BUILT_IN
 from reach_proxy.protocols.xml.document import Element, name_of
@@ -78,7 +78,7 @@ class XmlRpcCall(XmlExchange):
             if root.tag != "methodResponse":
                 raise ValueError(f"it is not an XML-RPC response; its root is <{name_of(root)}>")
         except ValueError as error:
-            return unreadable_answer(raw, self.charset, self.explained(error))
+            return answer_of_error(error, raw, self.charset)
         if (fault := root.find("fault")) is None:
             return answer_of(raw, _read(root.find("params/param/value")))
         facts = _read(fault.find("value"))

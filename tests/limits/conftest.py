@@ -10,6 +10,7 @@ from tests.limits.caps import cap
 from tests.limits.clock import HeldClockLoop
 from tests.limits.documents import GIB
 from tests.nodes.conftest import node  # noqa: F401
+from tests.soap.conftest import service  # noqa: F401
 from tests.state.conftest import redis_server  # noqa: F401
 
 

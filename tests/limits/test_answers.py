@@ -71,6 +71,14 @@ async def test_a_table_has_bounded_columns_and_cells(one_route, monkeypatch, col
     assert reply.data == {"rows": [["x"] * columns] * rows} if fits else "a table has over" in reply.error["message"]
 
 
+@pytest.mark.parametrize(("depth", "code"), [(2048, None), (2049, "too_large")])
+async def test_a_page_may_have_2048_levels_and_is_never_cut_short(one_route, depth, code):
+    page = b"<html><body>" + b"<div><i>x</i>" * (depth - 3)
+    proxy = await one_route(lambda seen: seen.send(page, kind="text/html"), response={"select": {"rows": ["i"]}})
+    reply = await proxy.tool("it")
+    assert (reply.code, reply.body.count(b'"x"')) == (code, 0 if code else depth - 3)
+
+
 async def test_unknown_and_wrong_params_are_100_faults_together(one_route):
     gateway = await one_route(params=STRICT, unknown_params="reject")
     params = {"numbers": ["x"] * 101} | {f"p{number}": 1 for number in range(101)}

@@ -1,4 +1,5 @@
 import hashlib
+import html
 from base64 import b64decode, b64encode
 
 import pytest
@@ -36,6 +37,14 @@ async def test_failures_keep_their_cause(service, reply, status, code, words):
     proxy, _ = await service(TEXT, reply, status=status)
     error = (await proxy.tool("s_op", {"a": ""})).error
     assert (error["code"], words in error["message"]) == (code, True)
+
+
+@pytest.mark.parametrize("spell", [html.escape, "<![CDATA[{}]]>".format])
+async def test_a_draft_namespace_is_understood_in_markup_and_kept_in_text(service, spell):
+    text = '<x xmlns:xs="http://www.w3.org/1999/XMLSchema"/>'
+    reply = envelope('<t:r><t:a>|</t:a><b xsi:nil="true"/></t:r>').replace(b"2001", b"1999")
+    proxy, _ = await service(TEXT, reply.replace(b"|", spell(text).encode()))
+    assert (await proxy.tool("s_op", {"a": ""})).data == {"a": text, "b": None}
 
 
 async def test_an_mtom_attachment_stands_where_it_is_referred_to(service):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from cssselect import HTMLTranslator, SelectorError
 from lxml import etree
@@ -16,11 +16,10 @@ from reach_proxy.config.problems import Mistake, under, validated
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.text import codec_of, parse_content_type
 from reach_proxy.protocols.columns import distinct
-from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
+from reach_proxy.protocols.http.judging import answer_of, answer_of_error, unreadable_answer
 from reach_proxy.protocols.http.replies import read_reply
+from reach_proxy.protocols.xml.document import Element, stopped_at_depth
 from reach_proxy.values import Json, JsonObject, PastLimit
-
-Element: TypeAlias = etree._Element
 
 MAX_COLUMNS = 1000
 MAX_CELLS = 5_000_000
@@ -56,7 +55,7 @@ def html_reader(select: Mapping[str, Json], charset: str | None) -> Callable[[Re
         try:
             page = _parse(reply, charset)
         except ValueError as error:
-            return unreadable_answer(reply, charset, f"{error}; set the target's 'charset'")
+            return answer_of_error(error, reply, charset)
         matches = {name: [] if page is None else selector.find(page) for name, selector in selectors.items()}
         if any(matches.values()):
             return answer_of(reply, {name: selectors[name].value(found) for name, found in matches.items()})
@@ -74,7 +73,10 @@ def _parse(reply: Reply, charset: str | None) -> Element | None:
     own = _OWN_CHARSET.search(reply.body, 0, 4096)
     utf8 = reply.body.decode(codec_of(reply.body, charset, declared, own[1].decode() if own else None)).encode()
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True)
-    return etree.fromstring(_PAGE_END.sub(b"", utf8), parser) if utf8.strip() else None
+    page = etree.fromstring(_PAGE_END.sub(b"", utf8), parser) if utf8.strip() else None
+    if stopped_at_depth(parser):
+        raise PastLimit("its elements nest deeper than 2048 levels")
+    return page
 
 
 def _selectors(select: Mapping[str, Json], axis: str) -> dict[str, _Selector]:

@@ -12,7 +12,7 @@ from multidict import CIMultiDict
 from reach_proxy.call import Reply
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.text import codec_of, parse_content_type
-from reach_proxy.values import Json
+from reach_proxy.values import Json, PastLimit
 
 _TITLE = re.compile(r"<title[^>]{0,200}>([^<]{1,500})</title", re.IGNORECASE)
 _BYTES_LOOKED_AT = 20_000
@@ -58,6 +58,14 @@ def unreadable_answer(reply: Reply, charset: str | None, reason: str) -> Answer:
         answer.complaint = " ".join(text.split())
     answer.verdict = answer.verdict or "upstream_failed"
     return answer
+
+
+def answer_of_error(error: ValueError, reply: Reply, charset: str | None) -> Answer:
+    """For a body that a parser refused. One that is past a limit is not the target's fault, so that is raised on."""
+    if isinstance(error, PastLimit):
+        raise error
+    is_in_bytes = isinstance(error, UnicodeDecodeError) or re.search("(?i)encoding|charset", str(error))
+    return unreadable_answer(reply, charset, f"{error}; set the target's 'charset'" if is_in_bytes else str(error))
 
 
 def _retry_after(header: str) -> float | None:

@@ -9,8 +9,8 @@ from reach_proxy.call import Reply
 from reach_proxy.mapping.forms import FORM_TYPE, read_form
 from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.text import codec_of, is_json_type, parse_content_type, read_json, to_utf8
-from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
-from reach_proxy.values import Json, PastLimit
+from reach_proxy.protocols.http.judging import answer_of, answer_of_error, unreadable_answer
+from reach_proxy.values import Json
 
 _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _LINES_OF_JSON = ("application/x-ndjson", "application/jsonl", "application/ndjson")
@@ -23,11 +23,8 @@ def read_reply(reply: Reply, charset: str | None) -> Answer:
     media_type, declared = parse_content_type(reply.headers.get("Content-Type", ""))
     try:
         value, opaque = _value(reply.body, media_type, charset, declared)
-    except PastLimit:
-        raise
     except ValueError as error:
-        cure = "; set the target's 'charset'" if isinstance(error, UnicodeDecodeError) else ""
-        return unreadable_answer(reply, charset, f"{error}{cure}")
+        return answer_of_error(error, reply, charset)
     if opaque and (reply.status >= 300 or (media_type == "text/html" and "<" in value)):
         return unreadable_answer(reply, charset, "it is a web page; take fields from it with 'response.select'")
     answer = answer_of(reply, value)

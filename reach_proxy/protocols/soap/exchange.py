@@ -12,7 +12,7 @@ from reach_proxy.mapping.response import Answer
 from reach_proxy.mapping.template import Template
 from reach_proxy.mapping.text import parse_content_type
 from reach_proxy.protocols.base import Ticket
-from reach_proxy.protocols.http.judging import answer_of, lenient_text, unreadable_answer
+from reach_proxy.protocols.http.judging import answer_of, answer_of_error, lenient_text, unreadable_answer
 from reach_proxy.protocols.soap.attachments import unpack
 from reach_proxy.protocols.soap.body import Body
 from reach_proxy.protocols.soap.envelope import (
@@ -32,7 +32,7 @@ from reach_proxy.protocols.xml.exchange import XmlExchange, without
 from reach_proxy.protocols.xml.markup import Unfit
 from reach_proxy.protocols.xml.reader import Reader
 from reach_proxy.protocols.xml.writer import Writer
-from reach_proxy.values import JsonObject, PastLimit
+from reach_proxy.values import JsonObject
 
 if TYPE_CHECKING:
     from reach_proxy.protocols.soap.protocol import Soap
@@ -115,10 +115,8 @@ class SoapCall(XmlExchange):
         try:
             envelope, attachments = self._parse(raw)
             header, body = open_envelope(envelope)
-        except PastLimit:
-            raise
         except ValueError as error:
-            return unreadable_answer(raw, self.charset, self.explained(error))
+            return answer_of_error(error, raw, self.charset)
         is_encoded = (self._operation.output or self._operation.input).is_encoded or _has_references(body)
         reader = Reader(self._schemas, References(envelope, len(raw.body)) if is_encoded else None)
         if (fault := fault_in(body)) is not None:

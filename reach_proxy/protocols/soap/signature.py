@@ -9,7 +9,7 @@ from lxml import etree
 
 from reach_proxy.config.problems import Mistake
 from reach_proxy.protocols.soap.security import BASE64, OASIS, WSSE, WSU
-from reach_proxy.protocols.xml.document import parse_message
+from reach_proxy.protocols.xml.document import parse_written
 
 _X509 = f"{OASIS}x509-token-profile-1.0#X509v3"
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END")
@@ -40,7 +40,7 @@ class Signer:
 
     def sign(self, document: str) -> str:
         """Covers the body, the timestamp and any WS-Addressing headers."""
-        envelope = parse_message(document.encode(), "utf-8")
+        envelope = parse_written(document)
         header, body = envelope
         security = header[0]
         token = etree.SubElement(security, WSSE + "BinarySecurityToken", ValueType=_X509, EncodingType=BASE64)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from lxml import etree
 
 from reach_proxy.mapping.text import STRAY, to_utf8
+from reach_proxy.values import MAX_DEPTH, PastLimit, TooDeep
 
 if TYPE_CHECKING:
     Element: TypeAlias = etree._Element
@@ -21,9 +22,13 @@ ENC = "{http://schemas.xmlsoap.org/soap/encoding/}"
 ENC12 = "{http://www.w3.org/2003/05/soap-encoding}"
 XML_NAMESPACE = "http://www.w3.org/XML/1998/namespace"
 
+MAX_ELEMENTS = 10_000_000
+"""As many as libxml2's XPath holds at once."""
+
 # A declaration that can be read as ASCII is not in UTF-16, though .NET's StringWriter makes it say so.
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,100}encoding\s*=\s*["'](?!(?i:utf-?16))([\w.:-]+)""")
 _DRAFT_SCHEMA = re.compile(rb"""(xmlns(?::[\w.-]+)?\s*=\s*["']http://www\.w3\.org/)(?:1999|2000/10)(/XMLSchema)""")
+_TEXT_OR_DRAFT_SCHEMA = re.compile(rb"<!\[CDATA\[.*?(?:\]\]>|\Z)[^<]*|>[^<]+|" + _DRAFT_SCHEMA.pattern, re.DOTALL)
 _STRAY_REFERENCE = re.compile(
     rb"(?P<cdata><!\[CDATA\[.*?(?:\]\]>|\Z))|\xef\xbf[\xbe\xbf]"
     rb"|(?P<halves>(?i:&#xd[89ab][0-9a-f]{2};&#xd[c-f][0-9a-f]{2};)|&#5[56][0-9]{3};&#5[67][0-9]{3};)"
@@ -33,6 +38,7 @@ _STRAY_REFERENCE = re.compile(
 _MOST_LOGGED = 100
 """libxml2 stops reporting errors after so many, and one that it left out could be of any kind."""
 _BEFORE_THE_START = b" \t\r\n\xef\xbb\xbf"
+_IS_TOO_DEEP = f"boolean({'/*' * (MAX_DEPTH + 1)})"
 
 
 def parse_message(content: bytes, *charsets: str | None) -> Element:
@@ -49,11 +55,25 @@ def parse_description(content: bytes) -> Element:
     return _parse(content, (), entities="internal")
 
 
+def parse_written(document: str) -> Element:
+    """One that the gateway wrote itself, which is held to no limit and mended in no way."""
+    return etree.fromstring(document.encode(), _parser(False, recover=True))
+
+
 def _parse(content: bytes, charsets: tuple[str | None, ...], entities: Literal[False, "internal"]) -> Element:
     declared = _DECLARED_ENCODING.match(content)
     utf8 = to_utf8(content, *charsets, declared[1].decode() if declared else None)
+    if len(utf8) > MAX_ELEMENTS and utf8.count(b"<") - utf8.count(b"</") > MAX_ELEMENTS:
+        raise PastLimit(f"it has more than {MAX_ELEMENTS} elements")
     if _DRAFT_SCHEMA.search(utf8, 0, 2000):
-        utf8 = _DRAFT_SCHEMA.sub(rb"\g<1>2001\2", utf8)
+        utf8 = _TEXT_OR_DRAFT_SCHEMA.sub(lambda match: match[1] + b"2001" + match[2] if match[1] else match[0], utf8)
+    root = _parse_tolerantly(utf8, entities)
+    if len(utf8) > MAX_DEPTH * len("<a></a>") and root.xpath(_IS_TOO_DEEP):
+        raise TooDeep
+    return root
+
+
+def _parse_tolerantly(utf8: bytes, entities: Literal[False, "internal"]) -> Element:
     try:
         return etree.fromstring(utf8, _parser(entities))
     except etree.XMLSyntaxError:
@@ -61,11 +81,18 @@ def _parse(content: bytes, charsets: tuple[str | None, ...], entities: Literal[F
     try:
         return etree.fromstring(utf8, parser := _parser(entities))
     except etree.XMLSyntaxError as error:
+        if stopped_at_depth(parser):
+            raise TooDeep from None
         faults = parser.error_log.filter_from_errors()
         if not 0 < len(faults) < _MOST_LOGGED or any(each.type_name != "WAR_NS_URI" for each in faults):
             raise ValueError(f"it is not well-formed XML: {error.msg}") from error
     # .NET and Java take any text as a namespace, and libxml2 only a URI.
     return etree.fromstring(utf8, _parser(entities, recover=True))
+
+
+def stopped_at_depth(parser: etree.XMLParser | etree.HTMLParser) -> bool:
+    """libxml2 reads no further than 2,048 levels."""
+    return any(each.message.startswith("Excessive depth") for each in parser.error_log)
 
 
 def _mended(match: re.Match[bytes]) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,7 @@ from reach_proxy.protocols.xml.document import (
 from reach_proxy.protocols.xml.markup import Unfit
 from reach_proxy.protocols.xml.model import ANY_TYPE, MAP, STRUCT, TYPE, VALUE, Array, Complex, Open, Simple, Type
 from reach_proxy.protocols.xml.xsd import array_of
-from reach_proxy.values import Json, JsonObject, PastLimit, as_text
+from reach_proxy.values import MAX_DEPTH, Json, JsonObject, PastLimit, TooDeep, as_text
 
 if TYPE_CHECKING:
     from reach_proxy.protocols.xml.reader import Reader
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 MAX_GROWTH, MIN_ROOM = 20, 2_000_000
 """References and sparse arrays may make a message this many times its size, or this many bytes."""
 _NODE_BYTES = 20
+_FRAMES_A_LEVEL = 15
+"""Reading one level can take 12 of Python's frames, and its default limit is 1,000 in all."""
 _SIZE = re.compile(r"\[([0-9, ]{0,100})\]\s*$")
 
 
@@ -39,6 +42,7 @@ class References:
         self._room = max(MIN_ROOM, MAX_GROWTH * size)
         self._by_id: dict[str | None, Element] | None = None
         self._open: set[Element] = set()
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_A_LEVEL * MAX_DEPTH))
 
     def target_of(self, element: Element) -> Element | None:
         reference = element.get("href") or element.get(ENC12 + "ref")
@@ -52,6 +56,8 @@ class References:
         """JSON has no cycles, so a reference to an enclosing value stays a reference."""
         if target in self._open:
             return {"_ref": _id_of(target)}
+        if len(self._open) == MAX_DEPTH:
+            raise TooDeep
         self.spend(sum(_NODE_BYTES + len(node.text or "") for node in target.iter()))
         self._open.add(target)
         value = read()

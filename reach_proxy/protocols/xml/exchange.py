@@ -62,10 +62,6 @@ class XmlExchange(ExchangeOverHttp):
     def parse(self, raw: Reply) -> Element:
         return parse_message(raw.body, self.charset, parse_content_type(raw.headers.get("Content-Type", ""))[1])
 
-    def explained(self, error: ValueError) -> str:
-        is_in_bytes = isinstance(error, UnicodeDecodeError) or "encoding" in str(error).lower()
-        return f"{error}; set the target's 'charset'" if is_in_bytes else str(error)
-
 
 def without(schema: JsonObject, param: str) -> JsonObject:
     """For a param that the gateway fills itself."""

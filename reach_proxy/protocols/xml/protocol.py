@@ -15,7 +15,7 @@ from reach_proxy.mapping.response import Answer
 from reach_proxy.protocols.base import Context, Exchange, Ticket
 from reach_proxy.protocols.documents import Fetcher
 from reach_proxy.protocols.http.base import ProtocolOverHttp
-from reach_proxy.protocols.http.judging import answer_of, unreadable_answer
+from reach_proxy.protocols.http.judging import answer_of, answer_of_error, unreadable_answer
 from reach_proxy.protocols.http.settings import OverHttp, RequestOverHttp
 from reach_proxy.protocols.xml import wildcards
 from reach_proxy.protocols.xml.document import XS, name_of, qualified, tag_of
@@ -119,7 +119,7 @@ class XmlCall(XmlExchange):
         try:
             root = self.parse(raw)
         except ValueError as error:
-            return unreadable_answer(raw, self.charset, self.explained(error))
+            return answer_of_error(error, raw, self.charset)
         if name_of(root).lower() == "html":
             return unreadable_answer(raw, self.charset, "it is a web page")
         if field := self._schemas.element(tag_of(root), exactly=False):
