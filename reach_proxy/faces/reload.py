@@ -52,7 +52,7 @@ class Reloader:
         self._is_hub = settings.registration is not None
         self._good = self._tried = table.source
         """The last source that compiled, and the last that was tried, whose files are watched."""
-        self._tried_at = 0.0
+        self._retry_at = 0.0
         self._turn = asyncio.Lock()
         self._watcher: asyncio.Task[None] | None = None
         # With one thread, each table takes the memory that the one before last gave back.
@@ -62,7 +62,7 @@ class Reloader:
         """Raises `ConfigError` and leaves the running table in place if anything is wrong."""
         async with self._turn:
             self._tried = source = await self._in_thread(self._read)
-            self._tried_at = time.monotonic()
+            self._retry_at = asyncio.get_running_loop().time() + RETRY_SECONDS
             try:
                 table = await self._in_thread(lambda: self._compile(source))
             except ConfigError as error:
@@ -121,7 +121,7 @@ class Reloader:
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS):
                     await asked.wait()
-            is_due = asked.is_set() or (self.problems and time.monotonic() - self._tried_at > RETRY_SECONDS)
+            is_due = asked.is_set() or (self.problems and asyncio.get_running_loop().time() > self._retry_at)
             try:
                 if is_due or await self._in_thread(lambda: watch.sees_change(self._tried)):
                     asked.clear()

@@ -143,3 +143,15 @@ async def test_a_tool_is_tried_and_a_draft_is_checked_and_probed(page, shop):
     await expect(page.locator("pre.sent")).to_contain_text("/things/42")
     assert shop.orders.seen[-1].target == "/things/42"
     assert yaml.safe_load(await page.locator("pre.yaml").inner_text()) == {"routes": [yaml.safe_load(text)]}
+
+
+@pytest.mark.parametrize("more", [0, 1])
+async def test_it_lists_100_calls_and_sums_up_the_four_busiest_agents(page, gateway, more):
+    calls = dict(zip("abcde", [10, 20, 30, 40, more], strict=True))
+    proxy = await gateway({"admin": {"token": TOKEN}, "agents": {name: {"key": f"key-{name}"} for name in calls}})
+    for name, count in calls.items():
+        await asyncio.gather(*(proxy.tool("absent", {}, {"X-AR-Key": f"key-{name}"}) for _ in range(count)))
+    await visit(page, proxy, "Calls")
+    await expect(page.locator(".tile > span")).to_have_text(["d", "c", "b", "a"])
+    await expect(page.locator("tbody tr")).to_have_count(100)
+    await expect(page.get_by_text("The latest 100.")).to_be_visible(visible=bool(more))

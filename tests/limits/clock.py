@@ -28,6 +28,11 @@ class HeldClockLoop(asyncio.SelectorEventLoop):
             self._held = max(self._held, min([end, *due]) + 1e-6)
             await breathe()
 
+    async def sleeper(self, seconds):
+        """Returns once something has begun to wait for that long, as work in a thread may not have yet."""
+        due = self._held + seconds
+        await until(lambda: any(abs(each.when() - due) < 0.001 and not each.cancelled() for each in self._scheduled))
+
 
 async def breathe():
     """Lets the loop handle what has arrived. `asyncio.sleep` would never end on a held clock."""

@@ -168,6 +168,23 @@ async def test_a_registry_that_comes_back_empty_is_doubted_for_15_s(clock, consu
         assert (await proxy.get("/read")).status == status
 
 
+@pytest.mark.parametrize("is_called", [True, False])
+async def test_a_departed_endpoints_connections_close_at_the_next_call_or_within_20_s(clock, consul, target, is_called):
+    async def answer(seen):
+        seen.send([{"Service": {"Address": "127.0.0.1", "Port": each.port}} for each in await listings.get()])
+
+    listings, leaving, staying = asyncio.Queue(), await target(), await target()
+    listings.put_nowait([leaving])
+    proxy, server = await consul(answer)
+    await proxy.get("/read")
+    listings.put_nowait([staying])
+    while len(server.seen) < 3:
+        await clock.skip(0.01)
+    assert leaving.open_connections == 1
+    await (proxy.get("/read") if is_called else clock.skip(20))
+    await until(lambda: leaving.open_connections == 0)
+
+
 @pytest.mark.parametrize(("kind", "keys"), [("consul", CONSUL), ("etcd", ETCD)], ids=["consul", "etcd"])
 async def test_a_registrys_answer_may_have_64_mib(capped, target, kind, keys):
     def answer(seen, body):

@@ -9,7 +9,7 @@ from reach_proxy.values import encode
 from tests.limits.caps import cap
 from tests.limits.clock import ends_after, until
 from tests.limits.documents import MIB, padded
-from tests.mcp.shop import post, request, tool_call
+from tests.mcp.shop import STATELESS, post, request, tool_call
 from tests.support.gateways import REACH, eventually, write_config
 from tests.support.targets import Seen
 
@@ -26,6 +26,12 @@ async def test_a_search_gives_8_tools_or_up_to_50(gateway):
         content = result["structuredContent"]
         found.append(content["error"]["code"] if result.get("isError") else len(content["tools"]))
     assert found == [8, 50, "invalid_params"]
+
+
+async def test_a_client_may_keep_the_list_for_10_s(gateway):
+    headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/list"}
+    reply = await post(await gateway(config("127.0.0.1:1")), request("tools/list", {"_meta": STATELESS}), headers)
+    assert reply.json["result"]["ttlMs"] == 10_000
 
 
 def wide(count):

@@ -196,6 +196,37 @@ async def test_spans_wait_for_a_slow_collector_up_to_a_bound(recording, target, 
     assert [len(each.resource_spans[0].scope_spans[0].spans) for each in exports] == [512, 512]
 
 
+@pytest.mark.parametrize("is_answered", [True, False])
+async def test_the_last_export_is_waited_for_but_not_for_ever(recording, target, monkeypatch, is_answered):
+    monkeypatch.setattr("reach_proxy.telemetry.spans.EXPORT_SECONDS", 600)
+    if is_answered:
+        monkeypatch.setattr("reach_proxy.telemetry.spans.LAST_EXPORT_SECONDS", 600)
+    collector = await target(Seen.hang)
+    proxy = await recording(otel={"endpoint": collector.url})
+    await proxy.tool("read")
+    stopping = asyncio.create_task(proxy.stop())
+    [export] = await eventually(lambda: collector.seen)
+    await asyncio.wait([stopping], timeout=0.3 if is_answered else 60)
+    assert (stopping.done(), collector.open_connections) == (not is_answered, 1)
+    export.send(b"", kind="application/x-protobuf")
+    await stopping
+
+
+@pytest.mark.parametrize(("at_once", "param_bytes"), [(100, 0), (100, 200), (384, 4000)])
+async def test_how_far_the_trail_passes_its_cap(tmp_path, at_once, param_bytes):
+    cap, one_write = 16 * MIB, at_once * (param_bytes + 400)
+    trail, sizes = trail_in(tmp_path, max_bytes=cap), []
+    for _ in range(2 * cap // one_write):
+        trail.write([record(params="x" * param_bytes)] * at_once)
+        await trail.flush()
+        sizes.append([(tmp_path / name).stat().st_size for name in ("audit.db", "audit.db-wal")])
+    await trail.close()
+    file, log = map(max, zip(*sizes, strict=True))
+    excess = 0.03 * cap + one_write
+    assert 0.95 * cap < file <= cap + excess
+    assert log <= 4 * MIB + excess
+
+
 def test_tune_takes_20_attempts_proposes_at_least_50_ms_and_lists_20_phrases(tmp_path):
     async def write(records):
         (trail := trail_in(tmp_path)).write(records)

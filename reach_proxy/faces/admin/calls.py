@@ -45,9 +45,10 @@ async def from_trail(pipeline: Pipeline, read: Callable[[Reader], T]) -> T:
 async def _calls(request: web.Request) -> web.Response:
     pipeline, page = request.app[PIPELINE], read_as(Page, dict(request.query))
     limit = min(page.limit, MAX_LIMIT)
-    calls = await from_trail(pipeline, lambda reader: reader.latest(page, limit))
+    calls = await from_trail(pipeline, lambda reader: reader.latest(page, limit + 1))
+    before = calls[limit - 1]["seq"] if len(calls) > limit else None
     trail = {"lost": pipeline.trail.lost, "problem": pipeline.trail.problem}
-    return json_response({"calls": calls, "before": calls[-1]["seq"] if len(calls) == limit else None, "trail": trail})
+    return json_response({"calls": calls[:limit], "before": before, "trail": trail})
 
 
 @routes.get("/calls/{id}")

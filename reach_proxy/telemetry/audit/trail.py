@@ -74,7 +74,7 @@ class Trail(Sink):
     async def _keep_writing(self) -> None:
         loop = asyncio.get_running_loop()
         while not self._is_closed:
-            timer = loop.call_later(RETRY_SECONDS if self.problem else UPKEEP_SECONDS, self._wanted.set)
+            timer = loop.call_at(loop.time() + RETRY_SECONDS if self.problem else self._upkeep_at, self._wanted.set)
             await self._wanted.wait()
             timer.cancel()
             self._wanted.clear()
@@ -95,8 +95,9 @@ class Trail(Sink):
                 _log.error("%s", message)
                 self._queue([event_record("lost", message)])
                 await self._write_backlog()
-            if time.monotonic() >= self._upkeep_at or self._bytes_since_upkeep > self._settings().audit.max_bytes / 50:
-                self._upkeep_at, self._bytes_since_upkeep = time.monotonic() + UPKEEP_SECONDS, 0
+            now = asyncio.get_running_loop().time()
+            if now >= self._upkeep_at or self._bytes_since_upkeep > self._settings().audit.max_bytes / 50:
+                self._upkeep_at, self._bytes_since_upkeep = now + UPKEEP_SECONDS, 0
                 await self._with_file(self._upkeep)
 
     async def _write_backlog(self) -> bool:
