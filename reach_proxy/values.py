@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fnmatch import fnmatchcase
@@ -40,6 +41,11 @@ class PastLimit(ValueError):
 class TooDeep(PastLimit):
     def __init__(self) -> None:
         super().__init__(f"it nests deeper than {MAX_DEPTH} levels")
+
+
+def make_room_for_depth() -> None:
+    """Python allows 1,000 frames, and a codec can take a dozen for each level of a value."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 15 * MAX_DEPTH))
 
 
 async def sized(size: int, work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:

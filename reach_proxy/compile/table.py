@@ -21,6 +21,7 @@ from reach_proxy.policy.agents import Agents
 from reach_proxy.routing.route import Route
 from reach_proxy.routing.router import Router
 from reach_proxy.state import Store
+from reach_proxy.values import make_room_for_depth
 
 if TYPE_CHECKING:
     from reach_proxy.routing.language import Language
@@ -76,6 +77,7 @@ def compile_table(source: Source, overrides: Mapping[str, Any] | None = None, pr
 
     `overrides` replace top-level settings, as command-line flags do; `admin_listen` stands for `admin.listen`.
     """
+    make_room_for_depth()
     problems, tree = source.problems, source.tree
     settings = _settings(source, overrides or {})
     is_same_world = previous and all(

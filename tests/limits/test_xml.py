@@ -122,6 +122,22 @@ async def test_params_of_200_levels_are_written(service, form, depth, code):
     assert [b">end<" in seen.body for seen in backend.seen] == ([] if code else [True])
 
 
+@pytest.mark.parametrize("nest", [nested, lambda depth: b'{"a":%s1%s}' % (b"[" * (depth - 1), b"]" * (depth - 1))])
+async def test_the_writers_that_take_most_frames_have_room_in_a_new_process(capped, target, nest):
+    def answer(seen):
+        seen.send(envelope("<t:r/>") if b"Envelope" in seen.body else method_response(5).encode(), kind="text/xml")
+
+    api = await target(answer)
+    targets = {"soap": {"wsdl": "s.wsdl"}, "rpc": {"protocol": "xmlrpc"}}
+    config = {
+        "targets": {name: {"address": api.url, **keys} for name, keys in targets.items()},
+        "routes": [{"id": name, "target": name, "request": {"operation": "op"}} for name in targets],
+    }
+    proxy = await capped(config, files={"s.wsdl": DESCRIPTIONS["encoded"]})
+    codes = [(await proxy.tool(name, nest(depth))).code for name in targets for depth in (DEPTH, DEPTH + 1)]
+    assert (codes, len(api.seen)) == ([None, "too_large"] * 2, 2)
+
+
 @pytest.mark.parametrize(("elements", "code"), [(1000, None), (1001, "too_large")])
 async def test_a_reply_has_a_bounded_number_of_elements(service, monkeypatch, elements, code):
     monkeypatch.setattr("reach_proxy.protocols.xml.document.MAX_ELEMENTS", 1000)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -31,8 +30,6 @@ if TYPE_CHECKING:
 MAX_GROWTH, MIN_ROOM = 20, 2_000_000
 """References and sparse arrays may make a message this many times its size, or this many bytes."""
 _NODE_BYTES = 20
-_FRAMES_A_LEVEL = 15
-"""Reading one level can take 12 of Python's frames, and its default limit is 1,000 in all."""
 _SIZE = re.compile(r"\[([0-9, ]{0,100})\]\s*$")
 
 
@@ -42,7 +39,6 @@ class References:
         self._room = max(MIN_ROOM, MAX_GROWTH * size)
         self._by_id: dict[str | None, Element] | None = None
         self._open: set[Element] = set()
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_A_LEVEL * MAX_DEPTH))
 
     def target_of(self, element: Element) -> Element | None:
         reference = element.get("href") or element.get(ENC12 + "ref")
