@@ -1,4 +1,4 @@
-"""A SOAP reply of 100 rows beside zeep, replies up to 50 MB, and a WSDL of 1,000 operations."""
+"""A SOAP reply of 100 rows beside zeep, replies up to the limit, and a WSDL of 1,000 operations."""
 
 import asyncio
 import time
@@ -61,9 +61,9 @@ def _(stage):
     return beside_zeep(stage, described(["List"], ROWS), {"row": [row | {"at": "2026-01-31T09:30:00+08:00"}] * 100}, 1)
 
 
-@measurement("SOAP replies up to 50 MB")
+@measurement("SOAP replies up to 100 MB")
 async def _(stage):
-    sizes = {"small": 1, "mb5": 5 * 10**6 // len(ROW), "mb50": 50 * 10**6 // len(ROW)}
+    sizes = {"small": 1} | {f"mb{size}": size * 10**6 // len(ROW) for size in (5, 50, 100)}
     targets = {name: target(backend(stage, rows)) for name, rows in sizes.items()}
     gateway = stage.gateway({"targets": targets}, files={"s.wsdl": described(["List"])})
     async with aiohttp.ClientSession(f"http://127.0.0.1:{gateway.port}", raise_for_status=True) as session:
@@ -75,7 +75,7 @@ async def _(stage):
             return time.perf_counter() - began
 
         await call("small")
-        for name in ("mb5", "mb50"):
+        for name in list(sizes)[1:]:
             before, peak, waits = gateway.processor_seconds(), 0, []
             large = asyncio.create_task(call(name))
             while not large.done():

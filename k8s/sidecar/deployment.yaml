@@ -54,7 +54,7 @@ spec:
           # Measured: see Resources in docs/deployment.md.
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 2Gi}
           securityContext:
             runAsUser: 10001
             runAsGroup: 10001

@@ -64,6 +64,16 @@ async def test_an_id_serves_feedback_for_an_hour_and_the_verdict_30_days(asking)
         assert (await proxy.ask(UNKNOWN)).meta["route"] == route
 
 
+@pytest.mark.parametrize(("text", "shift"), [("red blue green pink", 0.4), ("red blue", 0.2), ("red blue oak", None)])
+async def test_feedback_adds_up_to_0_4_where_half_of_the_words_are_shared(asking, text, shift):
+    proxy = await asking()
+    for _ in range(3):
+        await feedback(proxy, text="red blue green pink")
+    reply = await proxy.ask(text)
+    ranked = [reply.meta] if reply.meta["route"] else reply.error["detail"]["candidates"]
+    assert {each["route"]: float(each["score"]) for each in ranked}.get("weather") == shift
+
+
 async def test_the_last_100_verdicts_are_kept(asking):
     proxy = await asking()
     await feedback(proxy, text=UNKNOWN)
