@@ -116,7 +116,9 @@ def _insert_calls(database: sqlite3.Connection, seq: int, batch: Batch) -> None:
 
 @cache
 def _insert_statement(count: int) -> str:
-    return "INSERT INTO calls VALUES " + ", ".join(f"(?1 + {row}{', ?' * _CELLS})" for row in range(count))
+    """Only the first row is given its `seq`; for NULL, SQLite takes the next."""
+    cells = ", ?" * _CELLS
+    return f"INSERT INTO calls VALUES (?{cells})" + f", (NULL{cells})" * (count - 1)
 
 
 def drop_expired(database: sqlite3.Connection, settings: AuditSettings, now: float) -> None:
