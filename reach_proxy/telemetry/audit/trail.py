@@ -35,6 +35,8 @@ class Trail(Sink):
         """Why the file cannot be written now."""
         self._settings = settings
         self._thread = ThreadPoolExecutor(1, "reach-audit")
+        # Python 3.12.0 to 3.12.2 start no thread once a program ends, when a short one's first record comes.
+        self._thread.submit(lambda: None)
         self._database: sqlite3.Connection | None = None
         self._backlog: list[file.Batch] = []
         self._backlog_bytes = self._lost_on_record = self._bytes_since_upkeep = 0
