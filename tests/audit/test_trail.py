@@ -1,5 +1,4 @@
 import asyncio
-import io
 import sqlite3
 import time
 from contextlib import closing
@@ -191,12 +190,12 @@ def test_other_times_are_refused(text):
 
 
 @pytest.mark.parametrize("count", [1, BATCH, MAX_UNSENT, MAX_UNSENT + 1])
-async def test_records_reach_the_disk_and_the_log_with_no_further_call(tmp_path, monkeypatch, count):
-    recorder, log = Recorder(), io.BytesIO()
-    monkeypatch.setattr("sys.stderr", io.TextIOWrapper(log))
+async def test_records_reach_the_disk_and_the_log_with_no_further_call(tmp_path, capfd, count):
+    recorder = Recorder()
     recorder.sinks += [trail_in(tmp_path), Log()]
     for number in range(count):
         recorder.add(record(number))
-    await eventually(lambda: log.getvalue().count(b'"event":"call"') == count)
     await eventually(lambda: (tmp_path / "audit.db-wal").exists() and len(stored(tmp_path)) == count)
+    await recorder.sinks[1].close()
+    assert capfd.readouterr().err.count('"event":"call"') == count
     await recorder.close()

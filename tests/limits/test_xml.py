@@ -6,11 +6,12 @@ import pytest
 
 from reach_proxy.config.problems import ConfigError
 from tests.limits.documents import MIB, nested
+from tests.nodes.support import tools_of
 from tests.soap.documents import element, envelope, schema, wsdl
+from tests.soap.test_mapping import ANY
 
 DEPTH = 200
 SIDES = [(DEPTH, None), (DEPTH + 1, "too_large"), (100_000, "too_large")]
-ANY = 'type="xs:anyType"'
 SELF = '<xs:element name="a" type="t:T" minOccurs="0" {}/>'
 MAY_REPEAT = 'maxOccurs="unbounded"'
 
@@ -69,7 +70,7 @@ async def test_so_may_an_envelope_among_attachments(service, depth, code):
 @pytest.mark.parametrize(("depth", "code"), [(DEPTH, None), (DEPTH + 1, "outcome_unknown")])
 async def test_a_writes_deepest_reply_is_replayed_whole(service, depth, code):
     proxy, backend = await service(DESCRIPTIONS["lists"], envelope(f"<t:r>{chain(depth - 3)}</t:r>"), reads=[])
-    replies = [await proxy.send("POST", "/_reach/tools/s_op", b"{}", {"Idempotency-Key": "k"}) for _ in range(2)]
+    replies = [await proxy.tool("s_op", {}, {"Idempotency-Key": "k"}) for _ in range(2)]
     assert [(reply.code, is_whole(reply, DEPTH - 3)) for reply in replies] == [(code, not code)] * 2
     assert len(backend.seen) == 1
 
@@ -152,10 +153,6 @@ async def test_over_10_million_elements_are_refused_within_the_caps(capped, targ
     assert "more than 10000000 elements" in (await proxy.tool("it")).error["message"]
 
 
-async def tools_of(proxy):
-    return [tool["name"] for tool in (await proxy.get("/_reach/tools")).json["tools"]]
-
-
 async def test_a_wsdl_may_have_200_levels(service):
     def described(depth):
         types_in_types, notes = divmod(depth - 4, 3)
@@ -164,7 +161,7 @@ async def test_a_wsdl_may_have_200_levels(service):
         return wsdl(start * types_in_types + innermost + end * types_in_types)
 
     proxy, _ = await service(described(DEPTH), envelope("<t:r/>"))
-    assert await tools_of(proxy) == ["s_op"]
+    assert list(await tools_of(proxy)) == ["s_op"]
     for depth in (DEPTH + 1, 3000):
         with pytest.raises(ConfigError, match="deeper than 200 levels"):
             await service(described(depth), b"")
@@ -180,6 +177,6 @@ async def test_a_wsdl_or_schema_may_have_64_mib(gateway, target, large, is_fetch
         settings = {"wsdl": f"{api.url}/s.wsdl" if is_fetched else "s.wsdl", "address": api.url, "expose": "*"}
         return await gateway({"targets": {"s": settings}}, {} if is_fetched else files)
 
-    assert await tools_of(await start(64 * MIB)) == ["s_op"]
+    assert list(await tools_of(await start(64 * MIB))) == ["s_op"]
     with pytest.raises(ConfigError, match=f"{large}.*{64 * MIB}"):
         await start(64 * MIB + 1)

@@ -56,8 +56,8 @@ def parse_description(content: bytes) -> Element:
 
 
 def parse_written(document: str) -> Element:
-    """One that the gateway wrote itself, which is held to no limit and mended in no way."""
-    return etree.fromstring(document.encode(), _parser(False, recover=True))
+    """One that the gateway wrote itself, which is not held to the limits of what it reads."""
+    return _parse_tolerantly(document.encode(), entities=False)
 
 
 def _parse(content: bytes, charsets: tuple[str | None, ...], entities: Literal[False, "internal"]) -> Element:

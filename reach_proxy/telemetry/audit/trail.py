@@ -76,7 +76,8 @@ class Trail(Sink):
     async def _keep_writing(self) -> None:
         loop = asyncio.get_running_loop()
         while not self._is_closed:
-            timer = loop.call_at(loop.time() + RETRY_SECONDS if self.problem else self._upkeep_at, self._wanted.set)
+            until_upkeep = max(self._upkeep_at - loop.time(), RETRY_SECONDS)
+            timer = loop.call_later(RETRY_SECONDS if self.problem else until_upkeep, self._wanted.set)
             await self._wanted.wait()
             timer.cancel()
             self._wanted.clear()
