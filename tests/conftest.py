@@ -1,10 +1,13 @@
 import itertools
 import os
+from contextlib import nullcontext
 
 import pytest
 import uvloop
 from hypothesis import HealthCheck, settings
 
+from tests.limits.caps import growing_by_at_most
+from tests.limits.documents import GIB
 from tests.support.gateways import Gateway, GatewayProcess, write_config
 from tests.support.targets import Target
 
@@ -16,6 +19,13 @@ settings.load_profile("seeded")
 
 def pytest_asyncio_loop_factories():
     return {"uvloop": uvloop.new_event_loop}
+
+
+@pytest.fixture(autouse=True)
+def limits_are_tried_under_a_cap(request):
+    """On memory. Every test has one on time."""
+    with growing_by_at_most(GIB) if "limits" in request.node.nodeid.partition("::")[0] else nullcontext():
+        yield
 
 
 @pytest.fixture
