@@ -3,6 +3,7 @@
 import statistics
 import subprocess
 import time
+from functools import partial
 
 import aiohttp
 
@@ -28,9 +29,8 @@ async def _(stage):
         print(f"  reach {command[0]}: {statistics.median(seconds(command) for _ in range(stage.rounds)):.2f} s")
 
 
-@measurement("the SDK, beside the same request made with aiohttp")
-async def _(stage):
-    backend, params = stage.backend(order(1000)), {"order_id": "SO1"}
+async def _sdk(size, calls, stage):
+    backend, params = stage.backend(order(size)), {"order_id": "SO1"}
     remote = f"http://127.0.0.1:{stage.gateway(translating(backend)).port}"
     in_process = Gateway(translating(backend), state_dir=stage.folder())
     async with in_process, Client(remote) as client, aiohttp.ClientSession() as session:
@@ -47,9 +47,13 @@ async def _(stage):
         for _ in range(stage.rounds):
             for name, call in ways.items():
                 began = time.process_time()
-                for _ in range(2000):
+                for _ in range(calls):
                     await call()
-                costs[name].append((time.process_time() - began) / 2000)
+                costs[name].append((time.process_time() - began) / calls)
     for name, cost in costs.items():
         ratio = statistics.median(ours / theirs for ours, theirs in zip(cost, costs["aiohttp"], strict=True))
         print(f"  {name}: {statistics.median(cost) * 1e6:.0f} µs of the calling process, ratio {ratio:.2f}")
+
+
+measurement("the SDK, 1 kB, beside the same request made with aiohttp")(partial(_sdk, 1000, 2000))
+measurement("the SDK, 10 MB, beside the same request made with aiohttp")(partial(_sdk, 10**7, 5))

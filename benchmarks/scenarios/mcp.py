@@ -9,7 +9,7 @@ from benchmarks.scenarios.http import order, plain_request
 _META = {"io.modelcontextprotocol/clientCapabilities": {}, "io.modelcontextprotocol/protocolVersion": "2026-07-28"}
 
 
-def _tool_call(path, version):
+def tool_call(path, version):
     params = {"name": "order", "arguments": {"order_id": "SO1"}}
     headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": version}
     if version == "2026-07-28":
@@ -19,10 +19,10 @@ def _tool_call(path, version):
     return Request("POST", path, message, headers, expect=b"shipped")
 
 
-def _register(version):
-    @comparison(f"MCP {version} to REST, 1 kB", goal=0.1)
+def _register(version, label="1 kB", size=1000, callers=16):
+    @comparison(f"MCP {version} to REST, {label}", goal=0.1, callers=callers)
     def _(stage):
-        backend = stage.backend(order(1000))
+        backend = stage.backend(order(size))
         route = {
             "id": "order",
             "target": "api",
@@ -32,11 +32,12 @@ def _register(version):
         config = {"targets": {"api": {"address": backend}}, "routes": [route]}
         offline = {**os.environ, "FASTMCP_CHECK_FOR_UPDATES": "off"}
         return [
-            stage.gateway(config, _tool_call("/_reach/mcp", version)),
-            stage.peer("FastMCP", "fast_mcp", _tool_call("/mcp", version), backend, env=offline),
+            stage.gateway(config, tool_call("/_reach/mcp", version)),
+            stage.peer("FastMCP", "fast_mcp", tool_call("/mcp", version), backend, env=offline),
             stage.peer("bare aiohttp, no MCP", "bare", plain_request(), backend),
         ]
 
 
 _register("2026-07-28")
 _register("2025-11-25")
+_register("2026-07-28", "10 MB", 10**7, 2)
